@@ -1,0 +1,39 @@
+"""What a launch can be given, besides the plain bytes of a scalar or a struct."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A tensor, passed as a pointer.
+
+    `data` is a flat, writable view of exactly its bytes. `address` is where they lie on the host: it decides the
+    pointer's alignment, and which arguments overlap.
+    """
+
+    name: str
+    data: NDArray[np.uint8]
+    address: int
+    itemsize: int
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class TensorMap:
+    """A tiled view of float32 elements for Hopper's tensor copies, innermost dimension first.
+
+    `strides` are in bytes, for dimensions 1 and up. `swizzle` is 0, 32, 64 or 128 bytes.
+    """
+
+    buffer: Buffer
+    dims: Sequence[int]
+    strides: Sequence[int]
+    box: Sequence[int]
+    swizzle: int = 0
+
+
+Argument = bytes | Buffer | TensorMap

@@ -1,0 +1,171 @@
+"""Branches, calls and the end of a thread."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fusedlab.sim import doubts
+from fusedlab.sim.decode import Op, Step, instruction
+from fusedlab.sim.instructions.library import LIBRARY
+from fusedlab.sim.masks import Array
+from fusedlab.sim.ptx.syntax import Operand, Register, Symbol, UnsupportedError
+from fusedlab.sim.threads import Threads
+
+MAX_CALL_DEPTH = 256
+
+
+@instruction("bra")
+def branch(op: Op) -> Step:
+    op.has("uni")
+    op.jumps = True
+    block, target, guard = op.block, op.block.targets[0], op.source.guard
+    if guard is None or block.next is None:
+        return lambda t: t.batch.scheduler.send(t, block, target, t.mask.bits)
+    condition, onward = op.read(guard, "pred"), block.next
+    op.need(guard, "to decide which way to go")
+
+    def step(t: Threads) -> None:
+        masks, send, bits = t.batch.masks, t.batch.scheduler.send, t.mask.bits
+        taken = bits & masks.bits(condition(t))
+        if taken == bits or not taken:
+            send(t, block, target if taken else onward, bits)
+            return
+        if op.source.counted:
+            t.count("divergent_branches", masks[taken].warps + masks[bits ^ taken].warps - t.mask.warps)
+        send(t, block, target, taken)
+        send(t, block, onward, bits ^ taken)
+
+    return step
+
+
+def _by_value(t: Threads, values: Array) -> list[tuple[int, int]]:
+    """Each value that the active threads hold, with the threads that hold it."""
+    held = np.unique(t.mask.lanes.pack(values)).tolist()
+    return [(value, t.mask.bits & t.batch.masks.bits(values == value)) for value in held]
+
+
+@instruction("brx.idx")
+def jump_table(op: Op) -> Step:
+    op.has("uni")
+    op.jumps = True
+    op.need(0, "to choose a case")
+    index = op.read(0, "u32")
+
+    def step(t: Threads) -> None:
+        ways: dict[int, int] = {}
+        for case, bits in _by_value(t, index(t)):
+            target = op.block.targets[case]
+            ways[target.order] = ways.get(target.order, 0) | bits
+            t.batch.scheduler.send(t, op.block, target, bits)
+        paths = sum((t.batch.masks[bits].words != 0).astype(np.int64) for bits in ways.values())
+        t.count("divergent_branches", int(np.count_nonzero(np.asarray(paths) > 1)))
+
+    return step
+
+
+def _passed(op: Op, operands: tuple[Operand, ...]) -> list[int]:
+    if not all(isinstance(operand, Register) for operand in operands):
+        raise UnsupportedError("an argument that is not in a register")
+    return [op.slots[operand] for operand in operands if isinstance(operand, Register)]
+
+
+def _hand_over(source: Threads, slots: Sequence[int], target: Threads, target_slots: Sequence[int]) -> None:
+    for slot, target_slot in zip(slots, target_slots, strict=True):
+        value = source.registers[slot]
+        if target.keep >> target_slot & 1:
+            value = np.where(target.mask.active, value, target.registers[target_slot].view(value.dtype))
+        target.registers[target_slot] = value
+        doubt = source.doubts.get(slot)
+        if doubt is not None or target_slot in target.doubts:
+            doubts.assign(target, target_slot, None if doubt is None else doubts.placed(source, doubt))
+
+
+@instruction("call")
+def call(op: Op) -> Step:
+    op.has("uni")
+    program, callee = op.routine.program, op.operands[1]
+    if isinstance(callee, Symbol) and callee.name not in program.module.functions:
+        if callee.name not in LIBRARY:
+            raise UnsupportedError(f"the external function {callee.name}")
+        return LIBRARY[callee.name](op)
+    op.jumps = True
+    op.spread = lambda t: []
+    op.need(callee, "as a function")
+    address, arguments = op.read(callee, "u64"), _passed(op, op.items(2))
+
+    def enter(t: Threads, name: str | None, bits: int) -> None:
+        if name is None or len(t.frame.path) > 2 * MAX_CALL_DEPTH:
+            t.mask = t.batch.masks[bits]
+            if name is None:
+                raise t.error("out-of-bounds", f"{t.place} calls a pointer to no function.", "It is null or garbage.")
+            cause = "A thread's stack is small, and usually the recursion has no case that ends it."
+            raise t.error("out-of-bounds", f"{t.place} makes calls more than {MAX_CALL_DEPTH} deep.", cause)
+        routine = program.routine(name)
+        frame = t.frame.child(op, routine)
+        frame.enter(t.batch, bits)
+        _hand_over(t, arguments, t.batch.scheduler.threads(frame, bits), range(routine.parameter_count))
+        t.batch.scheduler.start(frame, routine.blocks[0], bits)
+
+    if isinstance(callee, Symbol):
+        return lambda t: enter(t, callee.name, t.mask.bits)
+
+    def step(t: Threads) -> None:
+        for value, bits in _by_value(t, address(t)):
+            enter(t, program.layout.function_at.get(value), bits)
+
+    return step
+
+
+@instruction("ret")
+def return_(op: Op) -> Step:
+    op.has("uni")
+    if op.routine.function.is_kernel:
+        return exit_(op)
+    op.jumps = True
+    results = _passed(op, op.items(0)) if op.operands else []
+
+    def step(t: Threads) -> None:
+        frame, bits = t.frame, t.mask.bits
+        parent, calling, onward = frame.caller
+        caller = t.batch.scheduler.threads(parent, bits)
+        if results and frame.call and frame.call.writes:
+            _hand_over(t, results, caller, frame.call.writes)
+        frame.leave(bits)
+        t.batch.scheduler.send(caller, calling, onward, bits)
+
+    return step
+
+
+@instruction("exit")
+def exit_(op: Op) -> Step:
+    op.jumps = True
+
+    def step(t: Threads) -> None:
+        t.batch.alive &= ~t.mask.bits
+        t.batch.scheduler.watchdog.progressed = True
+        frame = t.frame
+        while frame.parent:
+            frame.leave(t.mask.bits)
+            frame = frame.parent
+        frame.leave(t.mask.bits)
+
+    return step
+
+
+@instruction("trap", "brkpt")
+def trap(op: Op) -> Step:
+    def step(t: Threads) -> None:
+        cause = "Usually that is __trap(), a grid.sync() with no cooperative launch, or code taken to be unreachable."
+        raise t.error("launch", f"{t.place} stops the kernel with a trap.", cause)
+
+    return step
+
+
+@instruction(
+    "nanosleep", "setmaxnreg", "griddepcontrol", "prefetch", "prefetchu", "cp.async.bulk.prefetch", "applypriority"
+)
+def hint(op: Op) -> Step:
+    """These only change a kernel's speed."""
+    op.has(*op.modifiers)
+    op.spread = lambda t: []
+    return lambda t: None

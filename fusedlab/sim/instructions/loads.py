@@ -1,0 +1,92 @@
+"""Loads, stores and fences."""
+
+from fusedlab.sim import doubts
+from fusedlab.sim.decode import Op, Reader, Step, instruction
+from fusedlab.sim.instructions.moves import space_of
+from fusedlab.sim.memory import transfer
+from fusedlab.sim.memory.clocks import STRONG
+from fusedlab.sim.ptx.syntax import DTYPES, Address, UnsupportedError
+from fusedlab.sim.threads import Threads
+
+CACHE_HINTS = ["ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc", "weak", "L2::64B", "L2::128B", "L2::256B"]
+CACHE_HINTS += ["L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate"]
+SCOPES = ("cta", "cluster", "gpu", "sys")
+
+
+def address_of(op: Op, which: int) -> tuple[Reader, int]:
+    """The reader of an address operand's base, at whatever width it has, and the constant to add."""
+    address = op.operands[which]
+    if not isinstance(address, Address):
+        raise UnsupportedError("an address that is not in brackets")
+    op.need(address, "in an address")
+    slot = op.slot(address.base)
+    if slot is None:
+        return op.read(address.base, "s64"), address.offset
+    # The array itself and no view of it, since what is known about a pointer is found by the array's identity.
+    return (lambda t: t.registers[slot]), address.offset
+
+
+def reaches_whole_gpu(op: Op) -> bool:
+    return op.option(*SCOPES) not in ("cta", "cluster")
+
+
+def _is_strong(op: Op) -> bool:
+    op.has(*CACHE_HINTS, *SCOPES, "v2", "v4")
+    return op.has("relaxed", "acquire", "release") or (op.has("volatile") and op.routine.program.spins)
+
+
+@instruction("ld", "ldu")
+def load(op: Op) -> Step:
+    space, observes, dtype = space_of(op), _is_strong(op), DTYPES[op.type]
+    flags = STRONG * (observes or op.source in op.routine.first_guesses)
+    address, offset = address_of(op, 1)
+    results = [(op.write(item), op.slot(item)) for item in op.items(0)]
+
+    def step(t: Threads) -> None:
+        values, doubted = transfer.load(t, space, address(t), offset, dtype, len(results), flags)
+        for index, (write, slot) in enumerate(results):
+            write(t, values[index])
+            if doubted and slot is not None:
+                doubts.assign(t, slot, doubted[index])
+        if observes:
+            t.batch.clocks.observe(t.mask)
+
+    op.spread = lambda t: [None] * len(op.writes)
+    return step
+
+
+@instruction("st")
+def store(op: Op) -> Step:
+    space, flags = space_of(op), STRONG * _is_strong(op)
+    releases, whole_gpu = op.has("release"), reaches_whole_gpu(op)
+    address, offset = address_of(op, 0)
+    readers, slots = [op.read(item) for item in op.items(1)], [op.slot(item) for item in op.items(1)]
+
+    def step(t: Threads) -> None:
+        if releases:
+            t.batch.clocks.fence(t.mask, whole_gpu)
+        doubted = [doubts.of(t, slot) for slot in slots] if t.doubts else ()
+        transfer.store(t, space, address(t), offset, [read(t) for read in readers], doubted, flags)
+        if flags:
+            t.batch.clocks.publish(t.mask)
+
+    return step
+
+
+@instruction("membar", "fence")
+def fence(op: Op) -> Step:
+    op.has("sc", "acq_rel", "acquire", "release", "gl")
+    whole_gpu = reaches_whole_gpu(op)
+    return lambda t: t.batch.clocks.fence(t.mask, whole_gpu)
+
+
+@instruction("fence.proxy", "fence.mbarrier_init")
+def proxy_fence(op: Op) -> Step:
+    """Shows earlier stores to the copy engine and the tensor cores, which reach memory by a route of their own."""
+    op.has(*op.modifiers)
+
+    def step(t: Threads) -> None:
+        if "async" in op.modifiers:
+            t.batch.clocks.proxy_fenced[t.mask.blocks] = t.batch.clocks.now
+
+    return step

@@ -1,0 +1,199 @@
+"""Hopper's wgmma: four warps multiply 64 rows by a tile in shared memory, while they go on with other work.
+
+The product is computed at once. Its registers and its shared memory are then watched until the wait.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from fusedlab.sim import doubts
+from fusedlab.sim.batch import Batch
+from fusedlab.sim.decode import Op, Step, instruction
+from fusedlab.sim.frames import Frame
+from fusedlab.sim.groups import Groups, Operation
+from fusedlab.sim.instructions.fragments import PER_REGISTER, Operand, decode, fragment, product_doubts
+from fusedlab.sim.instructions.meetings import Meeting
+from fusedlab.sim.masks import WARP, Array
+from fusedlab.sim.memory import engine
+from fusedlab.sim.ptx.syntax import Group, UnsupportedError
+from fusedlab.sim.sources import Place
+from fusedlab.sim.threads import Threads
+
+WARPS = 4
+ROWS_PER_WARP = 16
+ROW_BYTES = 32  # the depth of one instruction
+SWIZZLES = (0, 128, 64, 32)
+
+
+@dataclass(eq=False)
+class Product:
+    operation: Operation
+    frame: Frame
+    slots: set[int]
+    place: Place
+
+
+class ProductGroups(Groups):
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        self.products: list[Product] = []
+
+    def watch(self, t: Threads) -> None:
+        """Runs before every instruction while a product is unfinished."""
+        op = t.op
+        if op.name.startswith("wgmma"):
+            return
+        for product in self.products:
+            if product.frame is not t.frame or not product.operation.bits & t.mask.bits:
+                continue
+            if product.slots.isdisjoint(op.reads):
+                product.slots.difference_update(op.writes)
+            elif op.name == "mov":  # the assembler gives both the same register
+                product.slots.update(op.writes)
+            else:
+                who = t.batch.masks[product.operation.bits & t.mask.bits].first()
+                headline = f"{t.place} uses a sum that the wgmma of {product.place} may not have finished."
+                cause = "Commit the group and wait for it first, then pin the sums so that no use moves above the wait."
+                raise t.error("race", headline, cause, who, product.place, "the product starts here")
+
+
+@lru_cache(maxsize=256)
+def _tile_offsets(descriptor: int, rows: int) -> Array:
+    """The words of a tile with its depth innermost. It is made of core matrices, which have 8 rows of 16 bytes."""
+    start, along_depth, along_rows = ((descriptor >> shift & 0x3FFF) << 4 for shift in (0, 16, 32))
+    span = SWIZZLES[descriptor >> 62]
+    row, byte = np.arange(rows)[:, None], np.arange(0, ROW_BYTES, 4)
+    within = row % 8 * span + byte if span else row % 8 * 16 + byte // 16 * along_depth + byte % 16
+    return engine.swizzled(start + row // 8 * along_rows + within, span).ravel()
+
+
+class SharedOperand:
+    """An operand that a descriptor points to."""
+
+    def __init__(self, op: Op, which: int, rows: int, type_name: str) -> None:
+        self._descriptor, self._rows, self._type = op.read(which, "u64"), rows, type_name
+        op.need(which, "as a matrix descriptor")
+
+    def read(self, t: Threads, reads: list[engine.SlowRead]) -> tuple[Array, Array | None]:
+        """Each warp's tile as (warps, rows, depth), and the same for its doubts if it has any."""
+        lanes = t.mask.lanes
+        descriptors, warps = lanes.by_warp(self._descriptor(t))[:, 0], np.array(lanes.warp_list)
+        words = np.empty((len(warps), self._rows * ROW_BYTES // 4), np.uint32)
+        doubt = None
+        for descriptor in set(descriptors.tolist()):
+            if descriptor >> 49 & 7:
+                raise t.error("unsupported", f"{t.place} gives a base offset.", "Align the tile to 1024 bytes instead.")
+            users = np.flatnonzero(descriptors == descriptor)
+            # The race detector keeps two readers of a cell, so the first and last warp of each block stand for all.
+            edges = np.diff(warps[users, 0], prepend=-1, append=-1) != 0
+            speaks = edges[:-1] | edges[1:]
+            block, warp = warps[users[speaks]].T
+            offsets = _tile_offsets(descriptor, self._rows)
+            region = t.batch.launch.memory.shared_array_at((descriptor & 0x3FFF) << 4)
+            reads.append(
+                read := engine.SlowRead(engine.words(t, region, offsets, block, warp * WARP, "reads"), "wgmma")
+            )
+            speaker = speaks.cumsum() - 1
+            words[users] = read.values[0, speaker]
+            if read.doubts is not None:
+                doubt = np.zeros(words.shape, np.int64) if doubt is None else doubt
+                doubt[users] = read.doubts[0, speaker]
+            if t.batch.launch.recorder:
+                for who in zip(block.tolist(), (warp * WARP).tolist(), strict=True):
+                    t.batch.launch.recorder.bulk(t, who, region, "load", offsets, 4)
+        shape = (len(warps), self._rows, -1)
+        return decode(words, self._type).reshape(shape), None if doubt is None else doubt.reshape(shape)
+
+
+def _own_rows(t: Threads, tiles: Array) -> Array:
+    quarter = np.array(t.mask.lanes.warp_list)[:, 1] % WARPS
+    return np.asarray(tiles.reshape(len(tiles), WARPS, ROWS_PER_WARP, -1)[np.arange(len(tiles)), quarter])
+
+
+def _check_warpgroups(t: Threads) -> None:
+    alive = t.batch.masks[t.batch.launched].words[0] == 2**WARP - 1
+    if len(alive) % WARPS or not alive[-1]:
+        whole = np.count_nonzero(alive) // WARPS * WARPS * WARP
+        cause = "A warpgroup is 128 threads, from a multiple of 128 on, and all of them must take part."
+        t.check(np.arange(t.mask.shape[1])[None, :] >= whole, "barrier", "runs wgmma in part of a warpgroup", cause)
+
+
+@instruction("wgmma.mma_async", waits=True, counter="tensor_core_instructions")
+def multiply(op: Op) -> Step:
+    shape = next(filter(None, (re.fullmatch(r"m64n(\d+)k(\d+)", modifier) for modifier in op.modifiers)), None)
+    if shape is None or len(op.types) != 3 or op.type not in PER_REGISTER:
+        raise UnsupportedError("this shape and type")
+    op.has("sync", "aligned", shape[0])
+    columns, depth = int(shape[1]), int(shape[2])
+    sums = Operand(op, 0, fragment("accumulator", ROWS_PER_WARP, columns, op.types[0]))
+    is_held = isinstance(op.operands[1], Group)
+    held = Operand(op, 1, fragment("a", ROWS_PER_WARP, depth, op.types[1])) if is_held else None
+    left = None if is_held else SharedOperand(op, 1, WARPS * ROWS_PER_WARP, op.types[1])
+    right, adds = SharedOperand(op, 2, columns, op.type), op.read(3, "pred")
+    negates = (op.constant(4) < 0) != (op.constant(5) < 0)
+    if any(op.constant(index) for index in range(6, len(op.operands))):
+        raise UnsupportedError("a transposed operand")
+    writers = [op.write(item, "b32") for item in op.items(0)]
+    op.spread = lambda t: []  # the step sees to the doubts, since some come from shared memory
+    op.gate = Meeting("wgmma").gate()
+
+    def step(t: Threads) -> None:
+        _check_warpgroups(t)
+        reads: list[engine.SlowRead] = []
+        b, b_doubts = right.read(t, reads)
+        if held:
+            a, a_doubts = held.matrices(t), held.doubts(t) if held.is_doubted(t) else None
+        elif left:
+            a, a_doubts = left.read(t, reads)
+            a, a_doubts = _own_rows(t, a), None if a_doubts is None else _own_rows(t, a_doubts)
+        keeps = t.mask.lanes.by_warp(adds(t))[:, :1, None]
+        total = (-a if negates else a) @ b.transpose(0, 2, 1)
+        total += sums.matrices(t) if keeps.all() else np.where(keeps, sums.matrices(t), 0)
+        if a_doubts is not None or b_doubts is not None or sums.is_doubted(t):
+            a_doubts, b_doubts = (doubts.GOOD[None] if doubt is None else doubt for doubt in (a_doubts, b_doubts))
+            spoilt = product_doubts(a_doubts, b_doubts.transpose(0, 2, 1), sums.doubts(t) * keeps)
+            for slot, doubt in zip(op.writes, sums.layout.doubt_registers(t, spoilt), strict=True):
+                doubts.assign(t, slot, doubt)
+        for write, register in zip(writers, sums.layout.to_registers(t, total), strict=True):
+            write(t, register)
+        _start(t, reads)
+
+    return step
+
+
+def _start(t: Threads, reads: list[engine.SlowRead]) -> None:
+    def finish(t: Threads) -> None:
+        for read in reads:
+            read.finish(t)
+
+    groups = t.batch.unit(ProductGroups)
+    operation = groups.start(t.mask.bits, finish)
+    t.batch.clocks.meet_lanes(t.mask)
+    # With -G the compiler copies the sums through memory at once, and the assembler makes that safe by waiting.
+    if not t.batch.launch.program.module.is_debug:
+        slots = set(t.op.writes)
+        kept = [p for p in groups.products if p.operation.bits & ~t.mask.bits or not p.slots <= slots]
+        groups.products = [*kept, Product(operation, t.frame, slots, t.place)]
+        t.batch.watchers.add(groups.watch)
+
+
+@instruction("wgmma.fence", "wgmma.commit_group", "wgmma.wait_group", waits=True)
+def order(op: Op) -> Step:
+    op.has("sync", "aligned")
+    op.gate = Meeting(op.name).gate()
+
+    def step(t: Threads) -> None:
+        groups = t.batch.unit(ProductGroups)
+        if op.name == "wgmma.commit_group":
+            groups.commit(t)
+        elif op.name == "wgmma.wait_group":
+            groups.wait(t, op.constant(0))
+            groups.products = [product for product in groups.products if product.operation.bits]
+            if not groups.products:
+                t.batch.watchers.discard(groups.watch)
+        t.batch.clocks.meet_lanes(t.mask)
+
+    return step

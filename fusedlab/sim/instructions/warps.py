@@ -1,0 +1,153 @@
+"""What the lanes of a warp do together: shuffles, votes and reductions."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fusedlab.sim import doubts
+from fusedlab.sim.decode import Op, Step, instruction
+from fusedlab.sim.instructions.meetings import Meeting, lane_numbers, warp_words
+from fusedlab.sim.masks import WARP, Array
+from fusedlab.sim.ptx.syntax import UnsupportedError
+from fusedlab.sim.threads import Threads
+
+LANE_BITS = np.uint32(1) << np.arange(WARP, dtype=np.uint32)
+REDUCTIONS: dict[str, np.ufunc] = {"add": np.add, "min": np.minimum, "max": np.maximum}
+REDUCTIONS |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+
+
+def _from_lanes(t: Threads, value: Array, source: Array) -> Array:
+    """What each thread finds in the lane of its warp that `source` names."""
+    if value.shape[1] == 1:
+        return value
+    index: Array = source + (np.arange(t.mask.shape[1]) & -WARP)
+    if len(index) == 1:
+        return np.asarray(value.take(index[0], axis=1))
+    return np.asarray(np.take_along_axis(value, index, axis=1) if len(value) > 1 else value.take(index))
+
+
+@instruction("shfl.sync", waits=True, counter="shuffles")
+def shuffle(op: Op) -> Step:
+    mode = op.option("up", "down", "bfly", "idx") or ""
+    result, *flag = op.items(0)
+    write, flag_writers = op.write(result), [op.write(item, "pred") for item in flag]
+    value, distance, bounds, members = op.read(1), op.read(2, "s32"), op.read(3, "s32"), op.read(4, "u32")
+    value_slot, result_slot = op.slot(1), op.slot(result)
+    op.need(2, "to choose a lane")
+    op.spread = lambda t: []  # the doubts move with the values, below
+    op.gate = Meeting("shuffle", members).gate()
+
+    def step(t: Threads) -> None:
+        lane, step, packed = lane_numbers(t), distance(t) & 31, bounds(t)
+        segment = packed >> 8 & 31
+        limit = lane & segment | packed & 31 & ~segment
+        if mode == "up":
+            wanted = lane - step
+        else:
+            wanted = (
+                lane + step if mode == "down" else lane ^ step if mode == "bfly" else lane & segment | step & ~segment
+            )
+        in_range = wanted >= limit if mode == "up" else wanted <= limit
+        source = np.where(in_range, wanted, lane)
+
+        doubt = doubts.of(t, value_slot)
+        doubt = None if doubt is None else _from_lanes(t, doubt, source)
+        if not t.mask.has_whole_warps:
+            absent = ~_from_lanes(t, t.mask.active, source) & t.mask.active
+            if absent.any():
+                thread = np.arange(t.mask.shape[1])[None, :]
+                garbage = doubts.arise(t, doubts.Origin("lane", t.place), thread, source.astype(np.int64))
+                doubt = np.where(absent, garbage, doubts.GOOD if doubt is None else doubt)
+        write(t, _from_lanes(t, value(t), source))
+        for write_flag in flag_writers:
+            write_flag(t, in_range)
+        if t.doubts or doubt is not None:
+            for slot in op.writes:
+                doubts.assign(t, slot, doubt if slot == result_slot else None)
+        t.batch.clocks.meet_lanes(t.mask)
+        if t.batch.launch.recorder:
+            t.batch.launch.recorder.shuffle(t, mode, source)
+
+    return step
+
+
+def _by_warp(t: Threads, value: Array) -> Array:
+    return np.broadcast_to(value, t.mask.shape).reshape(-1, WARP)
+
+
+def _ballot(t: Threads, condition: Array) -> Array:
+    return warp_words(t, t.mask.bits & t.batch.masks.bits(condition))
+
+
+def _collective(op: Op, what: str, compute: Callable[[Threads, Array], list[Array]], types: list[str]) -> Step:
+    """`compute` is given, for each thread, the lanes that take part with it."""
+    members = op.read(len(op.operands) - 1, "u32")
+    writers = [op.write(item, type_name) for item, type_name in zip(op.items(0), types, strict=False)]
+    for index in range(1, len(op.operands)):
+        op.need(index, f"in a {what}")
+    op.gate = Meeting(what, members).gate()
+
+    def step(t: Threads) -> None:
+        for write, value in zip(writers, compute(t, members(t) & warp_words(t, t.mask.bits)), strict=False):
+            write(t, value)
+        t.batch.clocks.meet_lanes(t.mask)
+
+    return step
+
+
+@instruction("vote.sync", waits=True)
+def vote(op: Op) -> Step:
+    mode, condition = op.option("all", "any", "uni", "ballot"), op.read(1, "pred")
+
+    def compute(t: Threads, group: Array) -> list[Array]:
+        ayes = _ballot(t, condition(t)) & group
+        if mode == "ballot":
+            return [ayes]
+        return [ayes == group if mode == "all" else ayes != 0 if mode == "any" else (ayes == group) | (ayes == 0)]
+
+    return _collective(op, "vote", compute, [op.type])
+
+
+@instruction("match", waits=True)
+def match(op: Op) -> Step:
+    op.has("sync")
+    mode, read = op.option("any", "all"), op.read(1)
+
+    def compute(t: Threads, group: Array) -> list[Array]:
+        values = _by_warp(t, read(t))
+        equal = np.packbits(values[:, :, None] == values[:, None, :], axis=2, bitorder="little")
+        peers = equal.view(np.uint32).reshape(t.mask.shape) & group
+        return [peers] if mode == "any" else [np.where(peers == group, group, 0), peers == group]
+
+    return _collective(op, "match", compute, ["b32", "pred"])
+
+
+@instruction("redux.sync", waits=True)
+def reduce_lanes(op: Op) -> Step:
+    name, read = op.option(*REDUCTIONS), op.read(1)
+    if name is None or op.type == "f32":
+        raise UnsupportedError
+
+    def compute(t: Threads, group: Array) -> list[Array]:
+        values = _by_warp(t, read(t))
+        included = _by_warp(t, group)[:, :, None] & LANE_BITS != 0
+        neutral = values[:, :, None] if name in ("min", "max", "and", "or") else 0  # a lane is always in its own group
+        terms = np.where(included, values[:, None, :], neutral)
+        return [REDUCTIONS[name].reduce(terms, axis=2, dtype=values.dtype).reshape(t.mask.shape)]
+
+    return _collective(op, "reduction", compute, [op.type])
+
+
+@instruction("elect.sync", waits=True)
+def elect(op: Op) -> Step:
+    def compute(t: Threads, group: Array) -> list[Array]:
+        leader = np.bitwise_count((group & -group) - 1).astype(np.int32)
+        return [leader, leader == lane_numbers(t)]
+
+    return _collective(op, "election", compute, ["b32", "pred"])
+
+
+@instruction("activemask")
+def active_mask(op: Op) -> Step:
+    write = op.write(0)
+    return lambda t: write(t, warp_words(t, t.mask.bits))

@@ -1,0 +1,68 @@
+"""Runs a kernel, a batch of blocks at a time, and adds up what it did."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from fusedlab.errors import Triple
+from fusedlab.sim.arguments import Argument
+from fusedlab.sim.batch import Batch, Launch
+from fusedlab.sim.counters import Counters
+from fusedlab.sim.limits import check_launch
+from fusedlab.sim.masks import WARP
+from fusedlab.sim.program import Program
+from fusedlab.sim.recorder import Recorder
+from fusedlab.sim.run import Run
+
+# Enough threads to hide the cost of calling numpy, and few enough that their registers stay in the cache.
+BATCH_THREADS = 16384
+BATCH_BYTES = 8 * 2**20  # of shared and local memory
+
+
+def launch(
+    program: Program,
+    grid: Triple,
+    block: Triple,
+    shared_bytes: int,
+    arguments: Sequence[Argument],
+    *,
+    trace: bool = False,
+) -> Run:
+    """Runs the kernel, or raises a `KernelError` and leaves every buffer as it was. Its printf goes to stdout."""
+    check_launch(program, grid, block, shared_bytes, arguments)
+    with program.lock, np.errstate(all="ignore"):
+        state = Launch(program, grid, block, shared_bytes, arguments)
+        state.recorder = recorder = Recorder(state) if trace else None
+        threads = state.warps * WARP
+        block_bytes = state.memory.shared_size + threads * program.layout.local_bytes
+        blocks = max(1, min(BATCH_THREADS // threads, BATCH_BYTES // max(1, block_bytes)))
+        try:
+            for first in range(0, state.blocks, blocks):
+                Batch(state, first, min(blocks, state.blocks - first)).run()
+        finally:
+            if state.printed:
+                print(end="".join(state.printed), flush=True)
+        state.memory.write_back()
+
+    by_line, opcodes = _tally(state)
+    lines = {line: Counters(**by_line[line]) for line in sorted(filter(None, by_line))}
+    total = Counters(**sum(by_line.values(), Counter[str]()))
+    return Run(total, lines, dict(opcodes.most_common()), "".join(state.printed), recorder.trace if recorder else None)
+
+
+def _tally(state: Launch) -> tuple[dict[int | None, Counter[str]], Counter[str]]:
+    by_line: dict[int | None, Counter[str]] = defaultdict(Counter)
+    opcodes: Counter[str] = Counter()
+    for frame in state.root.walk():
+        for block, warps in frame.visits.items():
+            for op in frame.routine.ops(block):
+                if op.source.counted:
+                    counts = by_line[op.place.line or frame.place.line]
+                    counts["instructions"] += warps
+                    opcodes[op.opcode] += warps
+                    if op.counter:
+                        counts[op.counter] += warps
+        for site in frame.sites.values():
+            by_line[site.place.line].update(site.counts)
+    return by_line, opcodes

@@ -1,0 +1,188 @@
+"""One instruction's access to one array: checked for bounds, alignment, races and unwritten cells."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fusedlab.sim import doubts
+from fusedlab.sim.masks import Array
+from fusedlab.sim.memory import faults, races
+from fusedlab.sim.memory.clocks import STRONG
+from fusedlab.sim.memory.regions import Region
+
+if TYPE_CHECKING:
+    from fusedlab.sim.masks import Mask
+    from fusedlab.sim.threads import Threads
+
+
+class Pointer:
+    """Addresses that all came from one array, as the lowest of them and each one's distance above it.
+
+    An unrolled loop uses one pointer at many constant offsets, so whatever is worked out from it is kept.
+    """
+
+    def __init__(self, region: Region, lowest: int, distances: Array, block: Array, thread: Array, signatures: Array):
+        self.region = region
+        self.lowest = lowest  # an offset in the storage
+        self.distances = distances
+        self.block = block
+        self.thread = thread
+        self.signatures = signatures
+        self.reach, self.low_bits = (0, 0)
+        if distances.size > 1:
+            self.reach, self.low_bits = int(distances.max()), int(np.bitwise_or.reduce(distances, axis=None))
+        self.made_from: tuple[Array, Mask] | None = None
+        self.costs: dict[tuple[int, int], int] = {}
+        self._indices: dict[tuple[int, int], Array] = {}
+
+    def index(self, shift: int, count: int) -> Array:
+        """`count` consecutive units of `1 << shift` bytes from each address, along a new first axis."""
+        index = self._indices.get((shift, count))
+        if index is None:
+            storage = self.region.storage
+            assert storage is not None
+            index = self.distances >> shift
+            if storage.block_stride:
+                index = index + self.block * (storage.block_stride >> shift)
+            if storage.thread_stride:
+                index = index + self.thread * (storage.thread_stride >> shift)
+            index = index[None] if count == 1 else index + np.arange(count)[:, None, None]
+            self._indices[shift, count] = index
+        return index
+
+
+class Access:
+    """Each thread touches `count` elements of `itemsize` bytes. Values are arrays of (count, rows, lanes)."""
+
+    __slots__ = ("count", "end", "itemsize", "pointer", "region", "start", "storage", "t", "width")
+
+    def __init__(self, t: Threads, pointer: Pointer, offset: int, itemsize: int, count: int, verb: str) -> None:
+        self.t = t
+        self.pointer = pointer
+        self.region = region = pointer.region
+        self.itemsize = itemsize
+        self.count = count
+        self.width = itemsize * count
+        self.start = pointer.lowest + offset
+        self.end = self.start + pointer.reach + self.width
+        if self.start < region.start or self.end > region.end or region.storage is None:
+            raise faults.out_of_bounds(self, verb)
+        if (self.start | pointer.low_bits) & self.width - 1:
+            raise faults.misaligned(self, verb, self.width)
+        if verb != "reads" and region.space in ("const", "param"):
+            raise faults.read_only(self)
+        self.storage = region.storage
+        if self.width < 1 << self.storage.cell_shift:
+            self.storage.narrow_cells(self.width.bit_length() - 1)
+
+    @property
+    def offsets(self) -> Array:
+        return self.pointer.distances + self.start
+
+    @property
+    def first_cell(self) -> int:
+        return self.start >> self.storage.cell_shift
+
+    @property
+    def cells(self) -> Array:
+        """Counted from `first_cell`."""
+        shift = self.storage.cell_shift
+        return self.pointer.index(shift, self.width >> shift)
+
+    def gather(self, by_cell: Array) -> Array:
+        return by_cell[self.first_cell :].take(self.cells)
+
+    def elements(self, dtype: np.dtype[Any]) -> tuple[Array, Array]:
+        """A view of the storage, and this access's indices into it."""
+        shift = self.itemsize.bit_length() - 1
+        return self.storage.data.view(dtype)[self.start >> shift :], self.pointer.index(shift, self.count)
+
+    def load(self, dtype: np.dtype[Any], flags: int = 0) -> tuple[Array, Array | None]:
+        """The values, and their doubts if they have any."""
+        storage, space = self.storage, self.region.space
+        writes = None if storage.stamps is None else self.gather(storage.stamps)
+        if space in ("global", "shared"):
+            races.check_read(self, writes, self.t.batch.clocks.tick(self.t.site) | flags)
+        data, index = self.elements(dtype)
+        if writes is None or space == "global" or (storage.doubts is None and writes.all()):
+            return data.take(index), None
+        return data.take(index), self.doubts(writes)
+
+    def doubts(self, writes: Array) -> Array | None:
+        doubt = doubts.GOOD[None] if self.storage.doubts is None else self.gather(self.storage.doubts)
+        if not writes.all():
+            origin = doubts.Origin("memory", self.t.place, self.region, self.itemsize)
+            offsets = self.offsets + (np.arange(len(writes)) << self.storage.cell_shift)[:, None, None]
+            doubt = np.where(writes, doubt, doubts.arise(self.t, origin, self.pointer.thread, offsets))
+        if not doubt.any():
+            return None
+        if len(doubt) < self.count:
+            return doubt.repeat(self.count // len(doubt), axis=0)
+        # An element that is partly written is a struct with padding, far more often than a mistake.
+        return np.asarray(doubt.reshape(self.count, -1, *doubt.shape[1:]).min(axis=1))
+
+    def store(self, values: Array, doubt: Array | None = None, flags: int = 0, signatures: Array | None = None) -> int:
+        """Returns the time part of its stamp. `signatures` are those of a copy agent that does the writing."""
+        storage = self.storage
+        data, index = self.elements(values.dtype)
+        if self.region.space == "local":
+            assert storage.stamps is not None
+            data[index] = values
+            storage.stamps[self.first_cell :][self.cells] = True
+            self._store_doubts(doubt)
+            return 0
+
+        shape = self.pointer.signatures.shape
+        if index.shape[1:] != shape and self.pointer.signatures.size > 1:
+            index = np.broadcast_to(index, (self.count, *shape))
+        time, stamps, after = self.stamp(flags, signatures, self._by_cell(data.take(index) == values, np.min))
+        data[index] = values
+        if not flags & STRONG and (after != stamps).any():
+            races.check_simultaneous(self, after, stamps, self._by_cell(data.take(index) != values, np.max))
+        self._store_doubts(doubt)
+        self.t.batch.changes += 1
+        return time
+
+    def stamp(self, flags: int, signatures: Array | None, unchanged: Array | None) -> tuple[int, Array, Array]:
+        """Checks and records a write. Returns its time, its stamps, and the stamps that the cells end up with."""
+        t, storage = self.t, self.storage
+        if storage.stamps is None:
+            storage.stamps = storage.new_cells(np.int64)
+        time = t.batch.clocks.tick(t.site)
+        before = self.gather(storage.stamps)
+        races.check_write(self, before, time | flags, unchanged)
+        if self.region.space == "global" and not before.all():
+            t.batch.scheduler.watchdog.progressed = True
+        stamps = (self.pointer.signatures if signatures is None else signatures) | time | flags
+        cells = self.cells
+        if cells.shape[1:] != stamps.shape and stamps.size > 1:
+            cells = np.broadcast_to(cells, (len(cells), *stamps.shape))
+        storage.stamps[self.first_cell :][cells] = stamps
+        return time, stamps, self.gather(storage.stamps)
+
+    def _by_cell(self, by_element: Array, combine: Any) -> Array:
+        cells = self.width >> self.storage.cell_shift
+        if cells >= self.count:
+            return by_element if cells == self.count else by_element.repeat(cells // self.count, axis=0)
+        return np.asarray(combine(by_element.reshape(cells, -1, *by_element.shape[1:]), axis=1))
+
+    def _store_doubts(self, doubt: Array | None) -> None:
+        storage = self.storage
+        if doubt is None and storage.doubts is None:
+            return
+        if storage.doubts is None:
+            storage.doubts = storage.new_cells(np.int64)
+        cells, doubt = np.broadcast_arrays(self.cells, 0 if doubt is None else self._by_cell(doubt, np.min))
+        storage.doubts[self.first_cell :][cells] = doubt
+
+    def at(self, wrong: Array) -> tuple[tuple[int, int], int, tuple[int, ...]]:
+        """For the first lane where something is wrong: its (block, thread), its offset, and its index in `wrong`."""
+        pointer = self.pointer
+        wrong, block, thread, offset = np.broadcast_arrays(wrong, pointer.block, pointer.thread, self.offsets)
+        by_lane = wrong.any(axis=0) if wrong.ndim == 3 else wrong
+        index: tuple[int, ...] = divmod(int(by_lane.argmax()), by_lane.shape[1])
+        if wrong.ndim == 3:
+            index = (int(wrong[:, index[0], index[1]].argmax()), *index)
+        return (int(block[index]), int(thread[index])), int(offset[index]), index

@@ -1,0 +1,64 @@
+"""What a request costs the memory system. Offsets come as a row for each warp."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from fusedlab.sim.masks import WARP, Array
+
+SECTOR_SHIFT = 5
+BANKS = 32
+BANK_WIDTH = 4
+LARGEST_REMEMBERED = 1024
+
+
+def sectors(offsets: Array) -> int:
+    """The distinct 32-byte sectors of each warp, added up."""
+    sector = (offsets >> SECTOR_SHIFT).astype(np.int32)
+    steps = sector[:, 1:] - sector[:, :-1]
+    if steps.min() < 0:
+        sector.sort(axis=1)
+        steps = sector[:, 1:] - sector[:, :-1]
+    return len(offsets) + int(np.count_nonzero(steps))
+
+
+def bank_conflicts(offsets: Array, active: Array, width: int) -> int:
+    """The passes that each warp needs beyond the fewest possible, added up. Lanes that want one word share a pass."""
+    slots = (offsets // max(width, BANK_WIDTH)).astype(np.int32)
+    if slots.size <= LARGEST_REMEMBERED:
+        return _remembered(slots.tobytes(), active.tobytes(), width)
+    return _conflicts(slots, active, width)
+
+
+@lru_cache(maxsize=1024)
+def _remembered(slots: bytes, active: bytes, width: int) -> int:
+    return _conflicts(np.frombuffer(slots, np.int32).reshape(-1, WARP), np.frombuffer(active, np.bool_), width)
+
+
+def _conflicts(slots: Array, active: Array, width: int) -> int:
+    if width <= BANK_WIDTH:
+        return extra_passes(slots, BANKS)
+    # A pass moves 128 bytes, so 8-byte accesses go by half warps and 16-byte ones by quarters. Twice as many lanes go
+    # together if, all through the warp, neighbours at a distance of one (or else of two) want the same address.
+    group = BANKS * BANK_WIDTH // width
+    active = np.resize(active, slots.shape)
+    paired = np.zeros(len(slots), np.bool_)
+    for distance in (1, 2):
+        other = np.arange(WARP) ^ distance
+        paired |= ((slots == slots[:, other]) | ~active | ~active[:, other]).all(axis=1)
+    slots = np.where(active, slots, -1)
+    return sum(
+        extra_passes(slots[chosen].reshape(-1, lanes), group)
+        for chosen, lanes in ((paired, 2 * group), (~paired, group))
+        if chosen.any()
+    )
+
+
+def extra_passes(slots: Array, banks: int) -> int:
+    """Each row is served together. Slot `s` lies in bank `s % banks`, and -1 stands for an idle lane."""
+    ordered = np.sort(slots, axis=1)
+    distinct = ordered >= 0
+    distinct[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
+    bank = (ordered & banks - 1) + np.arange(len(slots))[:, None] * banks
+    passes = np.bincount(bank[distinct], minlength=len(slots) * banks).reshape(-1, banks).max(axis=1)
+    return int(passes.sum()) - int(np.count_nonzero(passes))

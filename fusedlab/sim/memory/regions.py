@@ -1,0 +1,117 @@
+"""Arrays, and the bytes behind them.
+
+An address remembers which array it came from: its high bits are the array's *tag*, and its low bits the offset into
+the array's storage. No index is large enough to turn one tag into another, so a stray address is caught even where
+a GPU would find a neighbouring array. Shared addresses must fit in 32 bits, and have a smaller tag of their own.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fusedlab.sim.arguments import TensorMap
+from fusedlab.sim.masks import Array
+
+if TYPE_CHECKING:
+    from fusedlab.sim.memory.races import History
+
+TAG_SHIFT = 40
+SHARED_TAG_SHIFT = 24
+FUNCTION_TAG = 0x700
+SHARED_WINDOW_TAG = 0x800  # added to a shared address to make it generic
+FIRST_TAG = 0x1000
+SHARED_WINDOW = SHARED_WINDOW_TAG << TAG_SHIFT
+WIDEST = 16  # bytes in one access
+
+
+def round_up(size: int, multiple: int) -> int:
+    return -(-size // multiple) * multiple
+
+
+class Storage:
+    """Bytes, with a copy for each block or thread if they are shared or local.
+
+    What is known about them is kept by *cell*: four bytes at first, and fewer once a narrower access comes.
+    """
+
+    def __init__(self, data: Array, block_stride: int = 0, thread_stride: int = 0) -> None:
+        self.data = data
+        self.block_stride = block_stride
+        self.thread_stride = thread_stride
+        self.cell_shift = 2
+        self.stamps: Array | None = None  # each cell's last write, or 0; None until the first
+        self.doubts: Array | None = None
+        self.history: History | None = None
+
+    @classmethod
+    def holding(cls, content: Array, start: int = 0) -> Storage:
+        data = np.zeros(round_up(start + content.size + 1, WIDEST), np.uint8)
+        data[start : start + content.size] = content
+        return cls(data)
+
+    @classmethod
+    def for_blocks(cls, size: int, blocks: int, zeroed: int) -> Storage:
+        """The first `zeroed` bytes of each block count as written before the launch."""
+        size = round_up(size, WIDEST)
+        storage = cls(np.zeros(size * blocks, np.uint8), block_stride=size)
+        storage.stamps = storage.new_cells(np.int64)
+        storage.stamps.reshape(blocks, size >> storage.cell_shift)[:, : zeroed >> storage.cell_shift] = 1
+        return storage
+
+    @classmethod
+    def for_threads(cls, size: int, shape: tuple[int, int]) -> Storage:
+        size = round_up(size, WIDEST)
+        storage = cls(np.zeros(size * shape[0] * shape[1], np.uint8), size * shape[1], size)
+        storage.stamps = storage.new_cells(np.bool_)  # nobody races for local memory, so "written" is enough
+        return storage
+
+    def new_cells(self, dtype: type) -> Array:
+        return np.zeros(self.data.size >> self.cell_shift, dtype)
+
+    def narrow_cells(self, shift: int) -> None:
+        repeats = 1 << self.cell_shift - shift
+        if self.history:
+            self.history.narrow_cells(repeats)
+        self.stamps, self.doubts = (None if c is None else c.repeat(repeats) for c in (self.stamps, self.doubts))
+        self.cell_shift = shift
+
+
+@dataclass(eq=False)
+class Region:
+    """One array: the bytes from `start` to `end` of a storage."""
+
+    name: str
+    space: str
+    start: int
+    end: int
+    itemsize: int = 0
+    shape: tuple[int, ...] | None = None  # None if only an access can tell what the elements are
+    storage: Storage | None = None
+    tensor_map: TensorMap | None = None
+    is_dynamic: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    def geometry(self, accessed_itemsize: int) -> tuple[int, tuple[int, ...]]:
+        if self.shape is None:
+            return accessed_itemsize, (self.size // accessed_itemsize,)
+        return self.itemsize, self.shape
+
+    def element(self, offset: int, accessed_itemsize: int) -> str:
+        """Names the element at a storage offset as the source would, such as `tile[3][7]`."""
+        itemsize, shape = self.geometry(accessed_itemsize)
+        index = (offset - self.start) // itemsize
+        if self.space == "global" and self.shape is not None:  # a pointer takes one index, whatever the tensor's shape
+            return f"{self.name}[{index}]"
+        if not shape and index == 0:
+            return self.name
+        inner: list[int] = []
+        for length in reversed(shape[1:]):
+            index, last = divmod(index, length)
+            inner.insert(0, last)
+        return self.name + "".join(f"[{i}]" for i in (index, *inner))

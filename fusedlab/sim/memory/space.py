@@ -1,0 +1,125 @@
+"""The arrays of one launch, and the way from an address to its array."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fusedlab.sim.arguments import Argument, Buffer, TensorMap
+from fusedlab.sim.masks import Array
+from fusedlab.sim.memory.layout import Layout
+from fusedlab.sim.memory.regions import (
+    FIRST_TAG,
+    SHARED_TAG_SHIFT,
+    SHARED_WINDOW,
+    SHARED_WINDOW_TAG,
+    TAG_SHIFT,
+    Region,
+    Storage,
+    round_up,
+)
+
+# A pointer keeps its host address modulo this. The host aligns tensors no further, and runs must repeat.
+KEPT_ALIGNMENT = 64
+
+
+class AddressSpace:
+    """Works on copies of the buffers, so that a failed launch changes nothing."""
+
+    def __init__(self, layout: Layout, arguments: Sequence[Argument], shared_bytes: int) -> None:
+        self._tagged: list[Region] = []
+        self._copies: list[tuple[Region, Array]] = []
+        for template, content in layout.variables:
+            self._add_copy(replace(template, storage=Storage.holding(content)), content)
+        parameters = [Region(f"argument {i + 1}", "param", 0, p.size) for i, p in enumerate(layout.parameters)]
+        self._tagged += parameters
+        self._pointers: dict[Buffer, tuple[Region, int]] = {}
+        self._add_buffers([a.buffer if isinstance(a, TensorMap) else a for a in arguments if not isinstance(a, bytes)])
+        for region, argument in zip(parameters, arguments, strict=True):
+            region.storage = Storage.holding(np.frombuffer(self._as_bytes(argument), np.uint8))
+            region.tensor_map = argument if isinstance(argument, TensorMap) else None
+
+        self._reserved = layout.reserved_shared
+        self.shared_size = layout.dynamic_start + shared_bytes
+        arrays = [replace(r, end=self.shared_size if r.is_dynamic else r.end) for r in layout.shared]
+        self._shared = [Region("shared memory", "shared", 0, self.shared_size), *arrays]
+
+    def add(self, region: Region) -> Array:
+        """Gives an array its tag, and returns its address."""
+        self._tagged.append(region)
+        return np.array([[(FIRST_TAG + len(self._tagged) - 1 << TAG_SHIFT) + region.start]], np.int64)
+
+    def _add_copy(self, region: Region, original: Array) -> int:
+        self._copies.append((region, original))
+        return int(self.add(region).item())
+
+    def _add_buffers(self, buffers: list[Buffer]) -> None:
+        """Buffers that overlap share one storage."""
+        groups: list[list[Buffer]] = []
+        for buffer in sorted(buffers, key=lambda buffer: buffer.address):
+            if groups and buffer.address < max(b.address + b.data.size for b in groups[-1]):
+                groups[-1].append(buffer)
+            else:
+                groups.append([buffer])
+        for group in groups:
+            origin = group[0].address - group[0].address % KEPT_ALIGNMENT
+            end = max(buffer.address + buffer.data.size for buffer in group)
+            storage = Storage(np.zeros(round_up(end - origin + 1, KEPT_ALIGNMENT), np.uint8))
+            seen: dict[tuple[int, int], tuple[Region, int]] = {}  # a tensor passed twice must give equal pointers
+            for buffer in group:
+                extent = start, stop = buffer.address - origin, buffer.address - origin + buffer.data.size
+                if extent not in seen:
+                    storage.data[start:stop] = buffer.data
+                    region = Region(buffer.name, "global", start, stop, buffer.itemsize, buffer.shape, storage)
+                    seen[extent] = region, self._add_copy(region, buffer.data)
+                self._pointers[buffer] = seen[extent]
+
+    def _as_bytes(self, argument: Argument) -> bytes:
+        if isinstance(argument, TensorMap):
+            return bytes(128)
+        if isinstance(argument, Buffer):
+            # An empty tensor has no memory, and is null on a GPU too.
+            return (self._pointers[argument][1] if argument.address else 0).to_bytes(8, "little")
+        if len(argument) % 8:
+            return argument
+        words = np.frombuffer(argument, "<u8").tolist()
+        return np.array([self._translate(word) for word in words], "<u8").tobytes()
+
+    def _translate(self, word: int) -> int:
+        """A struct may hold a host pointer into one of the buffers."""
+        for buffer, (_, address) in self._pointers.items():
+            if buffer.address >> 32 and buffer.address <= word < buffer.address + buffer.data.size:
+                return address + word - buffer.address
+        return word
+
+    def start_batch(self, blocks: int) -> None:
+        storage = Storage.for_blocks(self.shared_size, blocks, self._reserved)
+        for region in self._shared:
+            region.storage = storage
+
+    def write_back(self) -> None:
+        for region, original in self._copies:
+            if region.storage and region.storage.stamps is not None:
+                original[:] = region.storage.data[region.start : region.end]
+
+    def regions(self) -> Iterator[Region]:
+        return iter(self._tagged)
+
+    def region_of(self, buffer: Buffer) -> Region:
+        return self._pointers[buffer][0]
+
+    def find(self, space: str | None, address: int) -> tuple[Region | None, int]:
+        """The array that an address came from, and the address of its storage's first byte."""
+        window = 0
+        if space != "shared":
+            tag = address + (1 << TAG_SHIFT - 1) >> TAG_SHIFT
+            if tag != SHARED_WINDOW_TAG:
+                known = 0 <= tag - FIRST_TAG < len(self._tagged)
+                return self._tagged[tag - FIRST_TAG] if known else None, tag << TAG_SHIFT
+            window = SHARED_WINDOW
+        tag = (address + (1 << SHARED_TAG_SHIFT - 1)) % 2**32 >> SHARED_TAG_SHIFT
+        return self._shared[tag] if tag < len(self._shared) else None, window + (tag << SHARED_TAG_SHIFT)
+
+    def shared_array_at(self, offset: int) -> Region:
+        """For an address that has lost its tag."""
+        return next((region for region in self._shared[1:] if region.start <= offset < region.end), self._shared[0])

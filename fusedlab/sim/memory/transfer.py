@@ -1,0 +1,146 @@
+"""Loads and stores as instructions make them: from registers to arrays, counted and traced."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fusedlab.sim import doubts
+from fusedlab.sim.masks import WARP, Array, Mask
+from fusedlab.sim.memory import costs, faults
+from fusedlab.sim.memory.access import Access, Pointer
+from fusedlab.sim.memory.regions import Region
+
+if TYPE_CHECKING:
+    from fusedlab.sim.threads import Threads
+
+POINTERS_KEPT = 24
+ORIGIN = np.zeros((1, 1), np.int64)
+Doubts = Sequence[Array | None]
+
+
+def pointers(t: Threads, space: str | None, address: Array, verb: str) -> Iterator[Pointer]:
+    """One pointer for each array that the active threads' addresses came from, with `t.mask` narrowed to match."""
+    cache, whole = t.batch.pointers, t.mask
+    pointer = cache.get(id(address))
+    if pointer and pointer.made_from and pointer.made_from[1] is whole and pointer.region.storage:
+        yield pointer
+        return
+    memory = t.batch.launch.memory
+    addresses = address.view(np.int64) if address.itemsize == 8 else address.view(np.uint32).astype(np.int64)
+    remaining = whole.bits
+    while remaining:
+        t.mask = t.batch.masks[remaining] if remaining != whole.bits else whole
+        packed = t.mask.lanes.pack(addresses)
+        lowest = packed.item() if packed.size == 1 else int(packed.min())
+        region, base = memory.find(space, lowest)
+        if region is None:
+            raise faults.wild(t, addresses, lowest, verb)
+        pointer = _pointer(t, region, packed, lowest, base)
+        if pointer.reach and memory.find(space, lowest + pointer.reach)[0] is not region:
+            near = addresses - base < (1 << 23 if region.space == "shared" else 1 << 39)
+            t.mask = t.batch.masks[remaining & t.batch.masks.bits(near | (addresses == lowest))]
+            pointer = _pointer(t, region, t.mask.lanes.pack(addresses), lowest, base)
+        elif t.mask is whole:
+            if len(cache) >= POINTERS_KEPT:
+                del cache[next(iter(cache))]
+            pointer.made_from = (address, whole)  # which also keeps the id from being reused
+            cache[id(address)] = pointer
+        remaining &= ~t.mask.bits
+        yield pointer
+    t.mask = whole
+
+
+def _pointer(t: Threads, region: Region, packed: Array, lowest: int, base: int) -> Pointer:
+    lanes = t.mask.lanes
+    if lanes.signatures is None:
+        lanes.signatures = t.batch.clocks.sign(lanes.block, lanes.thread)
+    distances = packed - lowest if packed.size > 1 else ORIGIN
+    return Pointer(region, lowest - base, distances, lanes.block, lanes.thread, lanes.signatures)
+
+
+def load(
+    t: Threads, space: str | None, address: Array, offset: int, dtype: np.dtype[Any], count: int, flags: int = 0
+) -> tuple[list[Array], list[Array] | None]:
+    """`count` registers, and their doubts if they have any."""
+    values: list[Array] = []
+    doubted: list[Array] | None = None
+    for pointer in pointers(t, space, address, "reads"):
+        access = Access(t, pointer, offset, dtype.itemsize, count, "reads")
+        packed, packed_doubts = access.load(dtype, flags)
+        account(access, "load")
+        unpack = t.mask.lanes.unpack
+        if packed_doubts is not None:
+            doubted = _merge(t.mask, list(map(unpack, packed_doubts)), doubted or [doubts.GOOD] * count)
+        part = list(map(unpack, packed))
+        values = _merge(t.mask, part, values) if values else part
+    return values, doubted
+
+
+def store(
+    t: Threads, space: str | None, address: Array, offset: int, values: list[Array], doubted: Doubts, flags: int = 0
+) -> list[tuple[Access, Mask, int]]:
+    """Stores registers side by side. Returns each access that this took, with its threads and its time."""
+    made = []
+    for pointer in pointers(t, space, address, "writes"):
+        access = Access(t, pointer, offset, values[0].itemsize, len(values), "writes")
+        doubt = None
+        if (any_doubt := doubts.union(doubted)) is not None:
+            if pointer.region.space == "global":
+                _suspect(access, any_doubt)
+            else:
+                doubt = _stack(t, [doubts.GOOD if d is None else doubts.placed(t, d) for d in doubted])
+        bits = _stack(t, values).view(f"u{access.itemsize}")  # compared as bits, so that a NaN equals itself
+        made.append((access, t.mask, access.store(bits, doubt if doubt is not None and doubt.any() else None, flags)))
+        account(access, "store")
+    return made
+
+
+def _suspect(access: Access, doubt: Array) -> None:
+    t = access.t
+    if t.op.type[0] != "f" and t.batch.launch.program.sources.may_copy_padding:
+        return
+    if t.batch.launch.suspicion is None and (who := t.mask.first(doubt != 0)):
+        offset = int(np.broadcast_to(t.mask.lanes.unpack(access.offsets), t.mask.shape)[who])
+        element = access.region.element(offset, access.itemsize)
+        t.batch.launch.suspicion = doubts.diagnose(t, doubt, f"stores the result in {element}")
+
+
+def _stack(t: Threads, registers: list[Array]) -> Array:
+    packed = list(map(t.mask.lanes.pack, registers))
+    return packed[0][None] if len(packed) == 1 else np.stack(np.broadcast_arrays(*packed))
+
+
+def _merge(mask: Mask, new: list[Array], old: list[Array]) -> list[Array]:
+    return [np.where(mask.active, a, b) for a, b in zip(new, old, strict=True)]
+
+
+def account(access: Access, kind: str) -> None:
+    """Counts and traces a "load", a "store" or an "atomic"."""
+    t, space = access.t, access.region.space
+    if t.batch.launch.recorder:
+        t.batch.launch.recorder.access(access, kind)
+    if kind == "atomic" or space not in ("global", "shared"):
+        return
+    counts = t.site.counts
+    counts[f"{space}_{kind}s"] += t.mask.warps
+    if space == "shared":
+        counts["bank_conflicts"] += _cost(access, max(access.width, costs.BANK_WIDTH))
+    else:
+        counts[f"global_{kind}_bytes"] += t.mask.count * access.width
+        counts[f"global_{kind}_sectors"] += _cost(access, 1 << costs.SECTOR_SHIFT)
+
+
+def _cost(access: Access, period: int) -> int:
+    """Sectors or conflicts. Neither changes when all the addresses move by a multiple of `period`."""
+    pointer, mask, is_global = access.pointer, access.t.mask, access.region.space == "global"
+    if pointer.distances.shape[1] == 1:
+        return mask.warps if is_global else 0
+    key = (access.start % period, period)
+    if key not in pointer.costs:
+        rows = (pointer.distances + key[0] if key[0] else pointer.distances).reshape(-1, WARP)
+        cost = costs.sectors(rows) if is_global else costs.bank_conflicts(rows, mask.lanes.active, access.width)
+        pointer.costs[key] = cost * (mask.warps // len(rows))
+    return pointer.costs[key]

@@ -1,0 +1,95 @@
+"""A kernel's PTX, parsed once and reused for every launch."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+
+import fusedlab.sim.instructions  # noqa: F401  (fills the registry)
+from fusedlab.errors import KernelError
+from fusedlab.sim.memory.layout import Layout
+from fusedlab.sim.ptx.idioms import is_spin, swapping_functions
+from fusedlab.sim.ptx.lowering import struct_piece_size
+from fusedlab.sim.ptx.parser import parse
+from fusedlab.sim.ptx.syntax import Address, Function, Instruction, Module, Symbol, UnsupportedError
+from fusedlab.sim.routine import Routine, collector_paused
+from fusedlab.sim.sources import Sources
+from fusedlab.sim.targets import check_instructions
+
+
+class Program:
+    """`entry` is the kernel's mangled name. `sources` holds the text of each file that messages may quote, and `main`
+    names the one whose lines errors and counters refer to.
+
+    As on a GPU, `__device__` variables keep their values from one launch to the next.
+    """
+
+    def __init__(self, ptx: str, entry: str, sources: Mapping[str, str], main: str) -> None:
+        with _reading():
+            self.module = parse(ptx)
+            if entry not in self.module.functions:
+                raise KernelError("launch", f"the PTX holds no kernel named {entry}")
+            self.kernel = self.module.functions[entry]
+            self.sources = Sources(self.module.files, sources, main)
+            self.functions, symbols = _reachable(self.module, self.kernel)
+            self.layout: Layout = Layout(self.module, self.functions, symbols, self.sources)
+        self.arch = self.module.target
+        check_instructions(self.arch, self.functions, self.sources)
+        self.piece_size = struct_piece_size(self.module)
+        self.swappers = swapping_functions(self.functions)
+        self.lock = threading.Lock()  # launches share the variables, so they take turns
+        self._routines: dict[str, Routine] = {}
+
+    def routine(self, name: str) -> Routine:
+        if name not in self._routines:
+            with _reading():
+                self._routines[name] = Routine(self.module.functions[name], self)
+        return self._routines[name]
+
+    @cached_property
+    def opcode_names(self) -> set[str]:
+        bodies = (function.body for function in self.functions)
+        return {i.opcode.partition(".")[0] for body in bodies for i in body if isinstance(i, Instruction)}
+
+    @cached_property
+    def spins(self) -> bool:
+        """Whether some loop waits on a volatile flag. Elsewhere `volatile` is no excuse for a missing barrier."""
+        loops = (block for function in self.functions for block in self.routine(function.name).blocks if block.loop)
+        return any(is_spin(header) for header in loops)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        with collector_paused():
+            yield
+    except UnsupportedError as error:
+        raise KernelError("unsupported", f"the simulator cannot read {error}") from None
+
+
+def _reachable(module: Module, kernel: Function) -> tuple[list[Function], set[str]]:
+    """The functions that the kernel may call, itself first, and every name that they mention."""
+    functions: list[Function] = []
+    symbols = {kernel.name}
+    todo = [kernel.name]
+    while todo:
+        name = todo.pop()
+        if name in module.functions:
+            functions.append(module.functions[name])
+            mentioned = set(_symbols(module.functions[name]))
+        elif name in module.variables:
+            mentioned = set(re.findall(r"[A-Za-z_$][\w$]*", module.variables[name].initializer))
+        else:
+            continue
+        todo += sorted(mentioned - symbols)
+        symbols |= mentioned
+    return functions, symbols
+
+
+def _symbols(function: Function) -> Iterator[str]:
+    for instruction in function.body:
+        for operand in instruction.operands if isinstance(instruction, Instruction) else ():
+            base = operand.base if isinstance(operand, Address) else operand
+            if isinstance(base, Symbol):
+                yield base.name

@@ -1,0 +1,156 @@
+"""A function's basic blocks: their order, their loops, and the registers that are live in each."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from fusedlab.sim.ptx.syntax import Instruction, Register, Symbol, UnsupportedError
+
+ENDS_BLOCK = ("bra", "brx", "call", "ret", "exit", "trap")
+
+
+@dataclass(eq=False, repr=False)
+class Block:
+    """Instructions that run one after another. Only the first may wait, and only the last may jump.
+
+    Threads in the block of lowest `order` run first. Every block comes after those that lead to it, and a loop's
+    blocks come before what follows the loop, so threads that took different paths meet again where the paths do.
+    """
+
+    instructions: list[Instruction] = field(default_factory=list)
+    next: "Block | None" = None  # where threads go if they do not jump
+    targets: list["Block"] = field(default_factory=list)
+    order: int = 0
+    loop: list["Block"] = field(default_factory=list)  # the blocks of the loop that starts here, if one does
+    live: int = 0  # the registers whose values matter on entry, as a bit for each slot
+
+    @property
+    def successors(self) -> list["Block"]:
+        return self.targets if self.next is None else [*self.targets, self.next]
+
+    def downstream(self) -> set["Block"]:
+        """The blocks that can follow this one without going round a loop."""
+        found: set[Block] = set()
+        todo = [self]
+        while todo:
+            block = todo.pop()
+            fresh = {later for later in block.successors if later.order > block.order} - found
+            found |= fresh
+            todo += fresh
+        return found
+
+
+def split(
+    body: Iterable[Instruction | str], jump_tables: dict[str, list[str]], waits: Callable[[str], bool]
+) -> list[Block]:
+    """Returns the blocks that can be reached, in order."""
+    blocks = [Block()]
+    labels: dict[str, Block] = {}
+
+    def start_block(falls_through: bool = True) -> None:
+        blocks.append(Block())
+        blocks[-2].next = blocks[-1] if falls_through else None
+
+    for item in body:
+        if (isinstance(item, str) or waits(item.opcode)) and blocks[-1].instructions:
+            start_block()
+        if isinstance(item, str):
+            labels[item] = blocks[-1]
+            continue
+        blocks[-1].instructions.append(item)
+        if (name := item.opcode.partition(".")[0]) in ENDS_BLOCK:
+            start_block(falls_through=name == "call" or item.guard is not None)
+    blocks[-1].instructions.append(Instruction("ret", counted=False))
+
+    for block in blocks:
+        last = block.instructions[-1]
+        if last.opcode.startswith(("bra", "brx")) and isinstance(label := last.operands[-1], Symbol):
+            names = jump_tables.get(label.name, [label.name])
+            if not labels.keys() >= set(names):
+                raise UnsupportedError(f"a jump to {label.name}, which is nowhere")
+            block.targets = [labels[name] for name in names]
+    return _in_order(blocks[0])
+
+
+def _in_order(entry: Block) -> list[Block]:
+    blocks = _reverse_postorder(entry)
+    rank = {block: index for index, block in enumerate(blocks)}
+    sources: dict[Block, list[Block]] = {block: [] for block in blocks}
+    for block in blocks:
+        for successor in block.successors:
+            sources[successor].append(block)
+
+    enclosing: dict[Block, list[int]] = {block: [] for block in blocks}  # the loops around it, outermost first
+    for header in list(blocks):
+        ends = [source for source in sources[header] if rank[source] >= rank[header]]
+        if not ends:
+            continue
+        members, todo = {header}, list(ends)
+        while todo:
+            if (block := todo.pop()) not in members and rank[block] > rank[header]:
+                members.add(block)
+                todo += sources[block]
+        for block in members:
+            enclosing[block].append(rank[header])
+        header.loop = sorted(members, key=rank.__getitem__)
+        if len(set(ends)) > 1:
+            latch = _common_latch(header, ends)
+            rank[latch], enclosing[latch] = len(blocks), list(enclosing[header])
+            blocks.append(latch)
+
+    blocks.sort(key=lambda block: (*enclosing[block], rank[block] if not block.loop else -1))
+    for order, block in enumerate(blocks):
+        block.order = order
+    return blocks
+
+
+def _common_latch(header: Block, ends: list[Block]) -> Block:
+    """An empty block that ends the loop, where threads that `continue` wait for the rest."""
+    latch = Block(next=header)
+    for block in ends:
+        block.targets = [latch if target is header else target for target in block.targets]
+        block.next = latch if block.next is header else block.next
+    return latch
+
+
+def _reverse_postorder(entry: Block) -> list[Block]:
+    finished: list[Block] = []
+    seen = {entry}
+    path = [(entry, iter(entry.successors))]
+    while path:
+        successor = next((block for block in path[-1][1] if block not in seen), None)
+        if successor is None:
+            finished.append(path.pop()[0])
+        else:
+            seen.add(successor)
+            path.append((successor, iter(successor.successors)))
+    return finished[::-1]
+
+
+def find_live_registers(blocks: list[Block], first: list[Register]) -> dict[Register, int]:
+    """Numbers the registers whose values outlast a block, starting with `first`, and fills in each block's `live`."""
+    slots = {register: slot for slot, register in enumerate(first)}
+    written: dict[Block, set[Register]] = {}
+    for block in blocks:
+        written[block] = set()
+        for instruction in block.instructions:
+            reads, writes = instruction.reads, instruction.writes
+            for register in reads:
+                if register not in written[block]:
+                    block.live |= 1 << slots.setdefault(register, len(slots))
+            if instruction.guard is None:
+                written[block].update(writes)
+            if instruction.guard or instruction.opcode.startswith("call"):  # these write for some threads at a time
+                for register in writes:
+                    slots.setdefault(register, len(slots))
+
+    survives = {block: ~sum(1 << slots[r] for r in written[block] if r in slots) for block in blocks}
+    changed = True
+    while changed:
+        changed = False
+        for block in reversed(blocks):
+            live = block.live
+            for successor in block.successors:
+                live |= successor.live & survives[block]
+            changed |= live != block.live
+            block.live = live
+    return slots

@@ -1,0 +1,68 @@
+"""Follows values backwards through a function, to tell what ends a loop and what a load is for."""
+
+from collections.abc import Collection, Iterable
+
+from fusedlab.sim.ptx.flow import Block
+from fusedlab.sim.ptx.syntax import Function, Immediate, Instruction, Register, Symbol, registers_in
+
+
+def _slice(body: Iterable[Instruction], wanted: Iterable[Register], through_loads: bool) -> list[Instruction]:
+    """The instructions that some registers are computed by."""
+    writers: dict[Register, list[Instruction]] = {}
+    for instruction in body:
+        for register in instruction.writes:
+            writers.setdefault(register, []).append(instruction)
+    found: list[Instruction] = []
+    todo = list(wanted)
+    while todo:
+        for instruction in writers.pop(todo.pop(), ()):
+            if _is_foregone(instruction):
+                continue
+            found.append(instruction)
+            if through_loads or not instruction.opcode.startswith("ld"):
+                todo += instruction.reads
+    return found
+
+
+def _is_foregone(instruction: Instruction) -> bool:
+    """An unsigned value is never below zero, but -G compares it all the same."""
+    return instruction.opcode.startswith(("setp.ge.u", "setp.lt.u")) and instruction.operands[2:] == (Immediate(0),)
+
+
+def control_slice(header: Block) -> list[Instruction]:
+    """The branches of a loop, and the instructions in it that they depend on."""
+    body = [instruction for block in header.loop for instruction in block.instructions]
+    branches = [instruction for instruction in body if instruction.opcode.startswith(("bra", "brx"))]
+    return branches + _slice(body, (register for branch in branches for register in branch.reads), through_loads=True)
+
+
+def is_spin(header: Block) -> bool:
+    """Whether a loop does nothing but wait for a volatile value to change."""
+    if any(instruction.opcode.startswith("st.") for block in header.loop for instruction in block.instructions):
+        return False
+    return any(instruction.opcode.startswith("ld.volatile") for instruction in control_slice(header))
+
+
+def _swaps(instruction: Instruction, swappers: Collection[str]) -> bool:
+    if instruction.opcode.startswith("call"):
+        return any(isinstance(operand, Symbol) and operand.name in swappers for operand in instruction.operands)
+    return instruction.opcode.startswith("atom") and ".cas" in instruction.opcode
+
+
+def swapping_functions(functions: list[Function]) -> set[str]:
+    """The functions that do a compare-and-swap, or call one that does."""
+    found: set[str] = set()
+    while fresh := {
+        function.name
+        for function in functions
+        if function.name not in found and any(isinstance(i, Instruction) and _swaps(i, found) for i in function.body)
+    }:
+        found |= fresh
+    return found
+
+
+def first_guesses(body: list[Instruction], swappers: Collection[str]) -> set[Instruction]:
+    """The loads whose value a compare-and-swap then checks. A stale one only costs another try."""
+    swaps = [instruction for instruction in body if _swaps(instruction, swappers)] if swappers else []
+    expected = [register for swap in swaps for register in registers_in(swap.operands[2])]
+    return set(_slice(body, expected, through_loads=False)) if expected else set()

@@ -1,0 +1,15 @@
+"""The result of a simulated launch."""
+
+from dataclasses import dataclass, field
+
+from fusedlab.sim.counters import Counters
+from fusedlab.sim.trace import Trace
+
+
+@dataclass
+class Run:
+    counters: Counters
+    lines: dict[int, Counters] = field(repr=False)  # by line of the main source
+    opcodes: dict[str, int] = field(repr=False)  # warp instructions by full opcode, such as "ld.global.f32"
+    printed: str = field(default="", repr=False)
+    trace: Trace | None = field(default=None, repr=False)

@@ -1,0 +1,170 @@
+"""The C++ behind the PTX: its lines, and what its declarations say about the names in a message."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from fusedlab.sim.ptx.syntax import Location
+
+COMMENT = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+SIZES = {"char": 1, "bool": 1, "short": 2, "half": 2, "__half": 2, "__nv_bfloat16": 2, "int": 4, "unsigned": 4}
+SIZES |= {"float": 4, "long": 8, "double": 8, "size_t": 8, "float2": 8, "int2": 8, "float4": 16, "int4": 16}
+SIZES |= {f"{sign}int{bits}_t": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)}
+TYPE = "|".join(SIZES)
+OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+}
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an instruction came from."""
+
+    line: int | None = None  # in the main source
+    header: tuple[str, int] | None = None  # the line of a header that it reached from there
+
+    def __str__(self) -> str:
+        if self.line:
+            return f"line {self.line}"
+        return f"line {self.header[1]} of {self.header[0]}" if self.header else "the kernel"
+
+    def within(self, caller: "Place") -> "Place":
+        return self if self.line else Place(caller.line, self.header or caller.header)
+
+
+class Sources:
+    def __init__(self, files: dict[int, str], texts: Mapping[str, str], main: str) -> None:
+        self._texts = texts
+        self._main = main
+        self.main_text = texts.get(main, "")
+        self._places: dict[tuple[Location, ...], Place] = {}
+        self._names: dict[int, str] = {}
+        for number, path in files.items():
+            path = "/" + re.sub(r"\\+", "/", path)
+            if matches := [name for name in (main, *texts) if path.endswith("/" + name.lstrip("/"))]:
+                self._names[number] = max(matches, key=len)
+
+    def place(self, locations: tuple[Location, ...]) -> Place:
+        if locations not in self._places:
+            self._places[locations] = self._find_place(locations)
+        return self._places[locations]
+
+    def _find_place(self, locations: tuple[Location, ...]) -> Place:
+        header = None
+        for number, line in locations:
+            name = self._names.get(number)
+            if name == self._main:
+                return Place(line, header)
+            header = header or ((name, line) if name else None)
+        return Place(None, header)
+
+    def quote(self, place: Place) -> list[tuple[str, str]]:
+        """The label and text of each source line of a place."""
+        lines = [(str(place.line), self._line(self._main, place.line))] if place.line else []
+        if place.header:
+            lines.append(("{}:{}".format(*place.header), self._line(*place.header)))
+        return lines
+
+    def _line(self, name: str, number: int) -> str:
+        lines = self._texts.get(name, "").split("\n")
+        return lines[number - 1].strip() if number <= len(lines) else ""
+
+    @cached_property
+    def _code(self) -> str:
+        """The files that gave the kernel any instruction, without their comments."""
+        names = dict.fromkeys([self._main, *self._names.values()])
+        return COMMENT.sub(" ", "\n".join(self._texts.get(name, "") for name in names))
+
+    @cached_property
+    def may_return_early(self) -> bool:
+        """PTX shows `if (...) return;` and an `if` around the rest of the kernel alike. The source tells them apart."""
+        return not self._code.strip() or re.search(r"\breturn\s*(;|$)|\bexit\b", self._code, re.MULTILINE) is not None
+
+    @cached_property
+    def may_work_and_return(self) -> bool:
+        """The optimiser may merge the work of `{ ...; return; }` with the kernel's last lines, past any barrier."""
+        return re.search(r"\{[^{}]*;\s*return\s*;\s*\}", self._code) is not None
+
+    @cached_property
+    def may_copy_padding(self) -> bool:
+        """Whether some struct mixes members of different sizes. Its padding is copied as integers that nothing set."""
+        bodies = re.findall(r"\b(?:struct|class)\b[^{};()]*\{([^{}]*)", self._code)
+        return any(len({SIZES[name] for name in re.findall(rf"\b({TYPE})\b", body)}) > 1 for body in bodies)
+
+    def declared_shape(self, name: str, size: int) -> tuple[int, tuple[int, ...]] | None:
+        """The element size and shape of an array of `size` bytes, if its declaration is plain enough to read."""
+        others = r"(?:\w+\s*(?:\[[^\]]*\])*\s*,\s*)*"
+        pattern = rf"(\w+|>)\s+(?:__\w+__(?:\(\w+\))?\s+)*{others}{re.escape(name)}\s*((?:\[[^\]]*\]\s*)*)[;,=]"
+        for statement in re.findall(r"[^;{}]*(?:__shared__|__constant__|__device__)[^;{}]*[;{]", self._code):
+            if match := re.search(pattern, statement):
+                dims = [self._evaluate(dim) or 0 for dim in re.findall(r"\[([^\]]*)\]", match[2])]
+                if geometry := _fit(size, SIZES.get(match[1], 0), dims):
+                    return geometry
+        return None
+
+    def _evaluate(self, expression: str, depth: int = 0) -> int | None:
+        def value(node: ast.expr) -> int | None:
+            match node:
+                case ast.Constant(int(number)):
+                    return number
+                case ast.Name(name) if depth < 8:
+                    found = re.findall(rf"#define\s+{name}\s+(.*)|\b{name}\s*=([^=;,>][^;,>]*)[;,]", self._code)
+                    return self._evaluate("".join(found[0]), depth + 1) if len(found) == 1 else None
+                case ast.BinOp(left, operation, right) if type(operation) in OPERATORS:
+                    a, b = value(left), value(right)
+                    return OPERATORS[type(operation)](a, b) if a and b else None
+            return None
+
+        try:
+            return value(ast.parse(expression.strip(), mode="eval").body)
+        except (SyntaxError, ValueError):
+            return None
+
+    def unset_variable(self, place: Place) -> str | None:
+        """The one variable of this line that is declared with no value, if there is just one."""
+        statements = re.findall(rf"[;{{}}]\s*(?:{TYPE})\s+([^;(){{}}]*)(?=;)", self._code)
+        unset = {name.strip() for statement in statements for name in statement.split(",")}
+        return self._only(unset, r"(?<![.>\w])\w+", place)
+
+    def local_array(self, place: Place) -> str | None:
+        """The one array of this line that is declared in a function and is not shared, if there is just one."""
+        statements = re.findall(rf"[;{{}}]\s*(?:const\s+)?(?:{TYPE})\s+([^;(){{}}=]*)", self._code)
+        arrays = {name for statement in statements for name in re.findall(r"(\w+)\s*\[", statement)}
+        return self._only(arrays, r"(\w+)\s*\[", place)
+
+    def _only(self, names: set[str], pattern: str, place: Place) -> str | None:
+        quoted = self.quote(place)
+        found = names.intersection(re.findall(pattern, COMMENT.sub(" ", quoted[-1][1]))) if quoted else set()
+        return found.pop() if len(found) == 1 else None
+
+
+def _fit(size: int, itemsize: int, dims: list[int]) -> tuple[int, tuple[int, ...]] | None:
+    """Works out the one size that is unknown, which is given as 0."""
+    factors = [itemsize, *dims]
+    known = math.prod(factor or 1 for factor in factors)
+    if not dims and itemsize != size:
+        return None
+    if known > 0 and size % known == 0 and (factors.count(0) == 1 or known == size):
+        itemsize, *dims = (factor or size // known for factor in factors)
+        return itemsize, tuple(dims)
+    return (itemsize, (size // itemsize,)) if itemsize and size % itemsize == 0 else None
+
+
+def source_name(symbol: str) -> str:
+    """The name that a variable has in C++, such as `tile` for `_ZZ6kernelPfE4tile`."""
+    if not symbol.startswith("_Z"):
+        return symbol
+    symbol = symbol.partition("$")[0].removesuffix("_") if "$" in symbol else symbol
+    for digits in reversed(list(re.finditer(r"(?=([1-9]\d*))", symbol))):
+        start = digits.start() + len(digits[1])
+        name, rest = symbol[start : start + int(digits[1])], symbol[start + int(digits[1]) :]
+        if len(name) == int(digits[1]) and re.fullmatch(r"E?|_\d|__\d+_", rest) and symbol[digits.start() - 1] != "_":
+            return name
+    return symbol
