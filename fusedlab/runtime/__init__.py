@@ -1,0 +1,1 @@
+"""Compiles CUDA C++ and launches it on a GPU or the simulator."""

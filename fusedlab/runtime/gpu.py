@@ -1,0 +1,162 @@
+"""Loads cubins and launches them through the CUDA driver, on torch's current stream."""
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from cuda.bindings import driver
+
+from fusedlab.errors import KernelError
+from fusedlab.runtime import compiler
+from fusedlab.runtime.arguments import Bound
+from fusedlab.runtime.signature import Parameter
+from fusedlab.runtime.tensor_map import PARAMETER_BYTES, TensorMap
+
+OLDEST_CAPABILITY = (7, 5)
+
+_FUNCTION = driver.CUfunction_attribute
+_SWIZZLES = (0, 32, 64, 128)  # in the order of CUtensorMapSwizzle
+
+
+class Card(NamedTuple):
+    capability: tuple[int, int]
+    multiprocessors: int
+    shared_bytes: int  # the most that a block may opt into
+
+    @property
+    def arch(self) -> str:
+        return "sm_90a" if self.capability == (9, 0) else "sm_{}{}".format(*self.capability)
+
+
+@functools.cache
+def card(index: int) -> Card:
+    properties: Any = torch.cuda.get_device_properties(index)
+    capability = (properties.major, properties.minor)
+    return Card(capability, properties.multi_processor_count, properties.shared_memory_per_block_optin)
+
+
+@functools.cache
+def obstacle(index: int = 0) -> str | None:
+    """Why our kernels cannot run on this GPU, or None if they can."""
+    if torch.version.cuda is None:
+        return "this build of torch has no CUDA"
+    if not torch.cuda.is_available():
+        return "torch finds no GPU"
+    if (capability := card(index).capability) < OLDEST_CAPABILITY:
+        return "the GPU has compute capability {}.{}, and 7.5 is the oldest that CUDA 13 supports".format(*capability)
+    supported, needed = _call(driver.cuDriverGetVersion) // 1000, int(compiler.version().partition(".")[0])
+    if supported < needed:
+        return f"the NVIDIA driver supports CUDA {supported}, and the compiler is from CUDA {needed}: update the driver"
+    return None
+
+
+class Function:
+    """One kernel, loaded on one GPU."""
+
+    def __init__(self, name: str, cubin: bytes, symbol: str, parameters: Sequence[Parameter], index: int) -> None:
+        self._name = name
+        self._index = index
+        self._context = _primary_context(index)
+        with self._current():
+            module = _call(driver.cuModuleLoadData, cubin)
+            self._handle = _call(driver.cuModuleGetFunction, module, symbol.encode())
+            self._most_threads = self._attribute(_FUNCTION.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+            static = self._attribute(_FUNCTION.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+            self._most_shared = card(index).shared_bytes - static
+            opt_in = _FUNCTION.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            _call(driver.cuFuncSetAttribute, self._handle, opt_in, self._most_shared)
+
+        # The driver takes a pointer to each argument. They all point into one buffer, which every launch fills anew.
+        sizes = [8 if parameter.pointer else parameter.size for parameter in parameters]
+        self._buffer = ctypes.create_string_buffer(sum(sizes) + 1)
+        starts = itertools.accumulate(sizes, initial=ctypes.addressof(self._buffer))
+        self._pointers = (ctypes.c_void_p * (len(sizes) + 1))(*starts)
+        self._pointers_address = ctypes.addressof(self._pointers)
+        self._buffer_lock = threading.Lock()
+
+    def launch(self, shape: tuple[int, ...], packed: bytes) -> None:
+        """`shape` is the grid, the block and the shared bytes. `packed` is the arguments, with no padding."""
+        if int(driver.cuCtxGetCurrent()[1]) != int(self._context):  # another GPU's, or none yet in this thread
+            with self._current():
+                return self.launch(shape, packed)
+        stream = torch._C._cuda_getCurrentRawStream(self._index)  # a tenth of the cost of `current_stream()`
+        with self._buffer_lock:
+            self._buffer.raw = packed
+            (status,) = driver.cuLaunchKernel(self._handle, *shape, stream, self._pointers_address, 0)
+        if status:
+            raise KernelError("launch", f"{self._name} did not start: {self._why(status, shape[3:6], shape[6])}")
+
+    def pack(self, arguments: Sequence[Bound]) -> bytes:
+        return b"".join([self._encode(argument) for argument in arguments])
+
+    def _encode(self, argument: Bound) -> bytes:
+        if isinstance(argument, bytes):
+            return argument
+        if isinstance(argument, TensorMap):
+            with self._current():
+                address = argument.tensor.data_ptr()
+                return _encode_map(address, argument.dims, argument.strides, argument.box, argument.swizzle)
+        return argument.data_ptr().to_bytes(8, "little")
+
+    @contextlib.contextmanager
+    def _current(self) -> Iterator[None]:
+        _call(driver.cuCtxPushCurrent, self._context)
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+    def _attribute(self, which: Any) -> int:
+        return int(_call(driver.cuFuncGetAttribute, which, self._handle))
+
+    def _why(self, status: Any, block: tuple[int, ...], shared_bytes: int) -> str:
+        if shared_bytes > self._most_shared:
+            return f"it asks for {shared_bytes} bytes of dynamic shared memory, and this GPU has {self._most_shared}"
+        if (threads := block[0] * block[1] * block[2]) > self._most_threads:
+            return f"its registers or launch bounds allow {self._most_threads} threads in a block, not {threads}"
+        return _explain(status)
+
+
+@functools.lru_cache(maxsize=1024)
+def _encode_map(
+    address: int, dims: tuple[int, ...], strides: tuple[int, ...], box: tuple[int, ...], swizzle: int
+) -> bytes:
+    encoded = _call(
+        driver.cuTensorMapEncodeTiled,
+        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+        len(dims),
+        address,
+        [driver.cuuint64_t(size) for size in dims],
+        [driver.cuuint64_t(stride) for stride in strides or (16,)],  # the driver wants an array even for one dimension
+        [driver.cuuint32_t(size) for size in box],
+        [driver.cuuint32_t(1)] * len(dims),
+        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        driver.CUtensorMapSwizzle(_SWIZZLES.index(swizzle)),
+        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    )
+    return ctypes.string_at(encoded.getPtr(), PARAMETER_BYTES)
+
+
+@functools.cache
+def _primary_context(index: int) -> Any:
+    """The context that torch uses too."""
+    _call(driver.cuInit, 0)
+    return _call(driver.cuDevicePrimaryCtxRetain, _call(driver.cuDeviceGet, index))
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    status, *results = function(*arguments)
+    if status:
+        raise KernelError("launch", f"{function.__name__} failed: {_explain(status)}")
+    return results[0] if results else None
+
+
+def _explain(status: Any) -> str:
+    _, text = driver.cuGetErrorString(status)
+    return f"{text.decode()} ({status.name})"

@@ -1,0 +1,150 @@
+"""`Kernel`: one `__global__` function, for the GPU and the simulator alike."""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from fusedlab import sim
+from fusedlab.errors import KernelError, Triple
+from fusedlab.runtime import compiler, context, gpu, headers, signature, simulated
+from fusedlab.runtime.arguments import Arguments, device_of, extent
+
+_REGISTERS = 65536  # of a block
+_ALWAYS_FITS = 256  # threads, at the 255 registers that each may have
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the assembler gave a kernel."""
+
+    registers: int  # per thread
+    spill_bytes: int  # stored, per thread
+    stack_bytes: int  # per thread
+    shared_bytes: int  # static, per block
+
+
+class Kernel:
+    """The function `name` of the CUDA C++ `source`. Launch it as `kernel[grid, block](*arguments)`.
+
+    CUDA tensors run on the GPU, and the launch returns None. CPU tensors run on the simulator, and the launch returns
+    the run with its counters. It compiles at the first launch on each target; `debug=True` compiles with `-G`.
+    """
+
+    def __init__(self, source: str, name: str, *, debug: bool = False) -> None:
+        if not isinstance(source, str) or not isinstance(name, str):
+            raise TypeError("Kernel takes the source's text and the function's name, both as str")
+        self.source = source
+        self.name = name
+        self.debug = debug
+        self._on_gpu: dict[int, tuple[gpu.Function, Arguments]] = {}
+        self._on_simulator: dict[tuple[str, bool], tuple[sim.Program, tuple[signature.Parameter, ...]]] = {}
+
+    def __repr__(self) -> str:
+        return f"Kernel({self.name})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self.source, self.name), {"debug": self.debug}
+
+    def __call__(self, *arguments: Any) -> None:
+        raise KernelError("launch", f"give the grid and the block first: {self.name}[grid, block](arguments)")
+
+    def __getitem__(self, shape: Any) -> Callable[..., sim.Run | None]:
+        if not isinstance(shape, tuple) or len(shape) not in (2, 3):
+            raise KernelError("launch", f"launch {self.name} with [grid, block] or [grid, block, shared_bytes]")
+        grid, block = extent("grid", shape[0]), extent("block", shape[1])
+        shared_bytes = _byte_count(shape[2]) if len(shape) == 3 else 0
+        return lambda *arguments: self._launch(grid, block, shared_bytes, arguments)
+
+    def ptx(self, arch: str | None = None) -> str:
+        """The PTX for `arch`, by default the simulator's target."""
+        return self._build(_virtual(arch or context.simulator_target()), self.debug).code.decode()
+
+    def resources(self, arch: str | None = None) -> Resources:
+        """The registers, spills and shared memory on `arch`, by default the simulator's target. Needs no GPU."""
+        built = self._build(arch or context.simulator_target(), self.debug)
+        report = built.log.partition(f"entry function '{built.symbols[0]}'")[2].partition("Compiling entry")[0]
+        units = ("registers", "bytes spill stores", "bytes stack frame", "bytes smem")
+        return Resources(*(int(found[1]) if (found := re.search(rf"(\d+) {unit}", report)) else 0 for unit in units))
+
+    def _trusting(self, *shape: Any) -> Callable[..., None]:
+        """`self[shape]` for the ops, which launch too often to check arguments that they made themselves.
+
+        Only the GPU skips the checks. The first argument is a tensor, and the pointers come before the rest.
+        """
+        checked = self[shape]
+        flat = (*extent("grid", shape[0]), *extent("block", shape[1]), *shape[2:], 0)[:7]
+
+        def launch(*values: Any) -> None:
+            if (index := values[0].get_device()) < 0:
+                checked(*values)
+                return
+            function, arguments = self._on_gpu.get(index) or self._load(index)
+            function.launch(flat, arguments.pack_unchecked(values))
+            context.note_launch(self.name, None)
+
+        return launch
+
+    def _launch(self, grid: Triple, block: Triple, shared_bytes: int, values: tuple[Any, ...]) -> sim.Run | None:
+        device = device_of(values)
+        run = None
+        if device.type == "cuda":
+            function, arguments = self._on_gpu.get(device.index) or self._load(device.index)
+            function.launch((*grid, *block, shared_bytes), function.pack(arguments.bind(values)))
+        else:
+            instruments = context.instruments.get()
+            program, parameters = self._program(context.simulator_target(), self.debug or instruments.debug)
+            bound = simulated.convert(parameters, Arguments(self.name, parameters).bind(values))
+            if math.prod(block) > _ALWAYS_FITS and "maxntid" not in program.kernel.directives:
+                self._check_registers(math.prod(block))
+            run = sim.launch(program, grid, block, shared_bytes, bound, trace=instruments.trace)
+        context.note_launch(self.name, run)
+        return run
+
+    def _check_registers(self, threads: int) -> None:
+        """PTX has no end of registers, so only the assembler knows whether a card would refuse this block."""
+        registers = self.resources().registers
+        fitting = _REGISTERS // (-(-registers // 8) * 8) // 128 * 128  # given out in eights, to four warps at a time
+        if threads > fitting:
+            needs = f"{self.name} needs {registers} registers a thread, so a block holds at most {fitting} threads"
+            raise KernelError("launch", f"{needs}, not {threads}. Use a smaller block, or __launch_bounds__.")
+
+    def _load(self, index: int) -> tuple[gpu.Function, Arguments]:
+        if reason := gpu.obstacle(index):
+            raise KernelError("launch", f"{reason}. CPU tensors run on the simulator")
+        built = self._build(gpu.card(index).arch, self.debug)
+        parameters = self._parameters(built)
+        function = gpu.Function(self.name, built.code, built.symbols[0], parameters, index)
+        return self._on_gpu.setdefault(index, (function, Arguments(self.name, parameters)))
+
+    def _program(self, arch: str, debug: bool) -> tuple[sim.Program, tuple[signature.Parameter, ...]]:
+        if (arch, debug) not in self._on_simulator:
+            built = self._build(_virtual(arch), debug)
+            program = sim.Program(built.code.decode(), built.symbols[0], self._sources(), compiler.MAIN_FILE)
+            self._on_simulator[arch, debug] = program, self._parameters(built)
+        return self._on_simulator[arch, debug]
+
+    def _build(self, target: str, debug: bool) -> compiler.Build:
+        return compiler.build(self.source, [self.name, signature.probe(self.name)], target, debug)
+
+    def _sources(self) -> dict[str, str]:
+        return {compiler.MAIN_FILE: self.source} | headers.included_by(self.source)
+
+    def _parameters(self, built: compiler.Build) -> tuple[signature.Parameter, ...]:
+        return signature.parameters(self.name, built.symbols[1], self._sources().values())
+
+
+def _virtual(arch: str) -> str:
+    return arch.replace("sm_", "compute_")
+
+
+def _byte_count(given: Any) -> int:
+    try:
+        count = operator.index(given)
+    except TypeError:
+        count = -1
+    if not 0 <= count < 2**31:
+        raise KernelError("launch", f"shared_bytes must be a whole number of bytes, not {given!r}")
+    return count

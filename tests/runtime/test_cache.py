@@ -1,0 +1,78 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fusedlab import Kernel
+from fusedlab.runtime import compiler
+
+SOURCE = "__global__ void k(int* y) { *y = 1234; }"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("FUSEDLAB_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def compiled(folder, monkeypatch):
+    """The sources that reach NVRTC."""
+    compiler._toolchain()
+    sources, original = [], compiler._compile
+    monkeypatch.setattr(compiler, "_compile", lambda *a, **k: (sources.append(a[0]), original(*a, **k))[1])
+    return sources
+
+
+def test_the_key_covers_source_options_and_compiler(compiled, monkeypatch):
+    assert Kernel(SOURCE, "k").ptx() == Kernel(SOURCE, "k").ptx()
+    assert len(compiled) == 1
+    Kernel(SOURCE + " ", "k").ptx()
+    Kernel(SOURCE, "k", debug=True).ptx()
+    Kernel(SOURCE, "k").ptx("sm_75")
+    monkeypatch.setattr(compiler, "_toolchain", lambda: ("another",))
+    Kernel(SOURCE, "k").ptx()
+    assert len(compiled) == 5
+
+
+@pytest.mark.parametrize("include", ['#include "{}"', '#define HEADER "{}"\n#include HEADER'])
+def test_a_changed_header_is_seen(include, folder, tmp_path):
+    header = tmp_path / "value.h"
+    source = include.format(header.as_posix()) + "\n__global__ void k(int* y) { *y = VALUE; }"
+    for value in ("1234", "5678"):
+        header.write_text(f"#define VALUE {value}\n")
+        assert value in Kernel(source, "k").ptx()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-9], lambda data: data[:99] + b"!" + data[100:]]
+)
+def test_a_damaged_entry_is_replaced(damage, folder):
+    expected = Kernel(SOURCE, "k").ptx()
+    (entry,) = folder.iterdir()
+    whole = entry.read_bytes()
+    entry.write_bytes(damage(whole))
+    assert Kernel(SOURCE, "k").ptx() == expected
+    assert entry.read_bytes() == whole
+
+
+def test_a_cache_that_cannot_be_written(folder):
+    folder.write_text("a file is in the way, even for root")
+    assert "1234" in Kernel(SOURCE, "k").ptx()
+
+
+def test_a_writer_that_dies_leaves_no_entry(folder, compiled, monkeypatch):
+    def die(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("pathlib.Path.replace", die)
+        Kernel(SOURCE, "k").ptx()
+    assert not list(folder.iterdir())
+    assert "1234" in Kernel(SOURCE, "k").ptx()
+
+
+def test_many_compile_at_once(folder):
+    with ThreadPoolExecutor(4) as pool:
+        results = set(pool.map(lambda _: Kernel(SOURCE, "k").ptx(), range(8)))
+    assert len(results) == 1
+    assert len(list(folder.iterdir())) == 1

@@ -1,0 +1,57 @@
+"""The course's exercises and lessons as test parameters, and a shell to run cells in."""
+
+from contextlib import contextmanager
+
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+from traitlets.config import Config
+
+from fusedlab import workbook
+from fusedlab.paths import NOTEBOOKS
+from fusedlab.workbook import answers, cells
+
+EXERCISES = workbook.exercises()
+LESSONS = sorted(NOTEBOOKS.glob("*.ipynb"))
+
+
+def each_exercise(keep=lambda exercise: True):
+    kept = [pytest.param(found, id=f"{found.lesson}-{found.name}") for found in EXERCISES if keep(found)]
+    return pytest.mark.parametrize("exercise", kept)
+
+
+def filled(exercise, *gaps):
+    """The solution with other text in its gaps."""
+    lines = exercise.solution.splitlines()
+    for (begin, end), gap in reversed(list(zip(cells.solution_spans(exercise.solution), gaps, strict=True))):
+        lines[begin : end + 1] = [gap]
+    return "\n".join(lines)
+
+
+class Notebook:
+    """Runs cells in this process, as a front end would."""
+
+    def __init__(self, shell):
+        self.shell = shell
+
+    def run(self, cell):
+        """Whether Run All would go on, and all that the cell showed, as text."""
+        with capture_output() as captured:
+            result = self.shell.run_cell(cell)
+        self.outputs = captured.outputs
+        shown = [output.data.get("text/plain", "") for output in captured.outputs]
+        return result.success, "\n".join([*shown, captured.stdout, captured.stderr]).strip()
+
+
+@contextmanager
+def fresh_notebook():
+    config = Config(HistoryManager={"enabled": False}, InteractiveShell={"colors": "nocolor"})
+    shell = InteractiveShell.instance(config=config)
+    try:
+        yield Notebook(shell)
+    finally:
+        answers.forget()
+        shell.reset(new_session=False)
+        shell.restore_sys_module_state()
+        shell.cleanup()
+        InteractiveShell.clear_instance()
