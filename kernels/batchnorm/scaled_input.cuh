@@ -1,0 +1,35 @@
+// BatchNorm's input as x * scale, formed on load and never stored.
+#pragma once
+
+#include "common/index.cuh"
+
+// A stride of 0 broadcasts.
+struct ScaleLayout {
+  int sample;
+  int channel;
+};
+
+// A null `scale` stands for 1.
+template <class Walk>
+class Scale {
+ public:
+  __device__ Scale(const float* scale, ScaleLayout layout, Walk walk) : scale(scale), layout(layout), walk(walk) {
+#pragma unroll
+    for (int index = 0; index < Walk::WIDTH; ++index) usual[index] = scale ? look_up(0, index) : 1;
+  }
+
+  // Rounded by itself: a compiler that fused it into the next addition would do so differently in each kernel.
+  __device__ float times(float value, int sample, int index) const {
+    return __fmul_rn(value, layout.sample == 0 ? usual[index] : look_up(sample, index));
+  }
+
+ private:
+  __device__ float look_up(int sample, int index) const {
+    return scale[1ll * sample * layout.sample + walk.channel(index) * layout.channel];
+  }
+
+  const float* scale;
+  ScaleLayout layout;
+  Walk walk;
+  float usual[Walk::WIDTH];  // most scales are the same for every sample
+};

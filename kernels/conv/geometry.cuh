@@ -1,0 +1,106 @@
+// Which input an output reads. A conv1d is a conv2d one row high, and a linear layer is a channels-last 1 x 1 conv.
+//
+// What belongs to the layer is known at compile time. The kernels take it as a struct that Python writes:
+//
+//   struct Layer {
+//     using Y = Axis<...>;
+//     using X = Axis<...>;
+//     static constexpr int GROUPS, IN_CHANNELS, OUT_CHANNELS;  // channels of one group
+//     static constexpr bool CHANNELS_LAST;                     // of input and output alike
+//     static constexpr bool PADDED;                            // whether a tap can fall left or right of the input
+//     static constexpr bool NORMALIZE, BIAS, RESIDUAL;         // BatchNorm and ReLU on load; the others on store
+//   };
+//
+// The batch and the image size come at run time, in `ConvShape`, so that a new size compiles nothing.
+#pragma once
+
+#include "common/index.cuh"
+
+constexpr int OUTSIDE = -1;
+
+// PADDING is the padding before the input; the output's size implies the padding after it. SPREAD puts SPREAD - 1
+// zeros between inputs, which turns the input gradient of a strided convolution into a convolution.
+template <int TAPS_, int STRIDE_, int DILATION_, int PADDING_, int SPREAD_>
+struct Axis {
+  static constexpr int TAPS = TAPS_, STRIDE = STRIDE_, DILATION = DILATION_, PADDING = PADDING_, SPREAD = SPREAD_;
+
+  // Whether `tap` of `output` reads an input. Unsigned, a place before the input is huge, so one test covers both ends.
+  __device__ static bool reaches(int output, int tap, int size) {
+    const unsigned place = output * STRIDE + tap * DILATION - PADDING;
+    return place < size * SPREAD && place % SPREAD == 0;
+  }
+
+  // The input that `tap` of `output` reads, or OUTSIDE.
+  __device__ static int source(int output, int tap, int size) {
+    const int place = output * STRIDE + tap * DILATION - PADDING;
+    return reaches(output, tap, size) ? place / SPREAD : OUTSIDE;
+  }
+};
+
+struct Pixel {
+  int image;
+  int y;
+  int x;
+};
+
+// The rows of the matrix product are "positions": every output row of every image, laid end to end. A row takes
+// `row_pitch` positions, which is the output's width, or more where a kernel finds that convenient.
+struct ConvShape {
+  int height;
+  int width;
+  int out_width;
+  int positions;
+  Divisor out_height;
+  Divisor row_pitch;
+
+  __device__ Pixel pixel(int position) const {
+    const int row = position / row_pitch;
+    return {row / out_height, row % out_height, position % row_pitch};
+  }
+
+  __device__ bool is_output(int position) const { return (position < positions) & (position % row_pitch < out_width); }
+};
+
+// Offsets into a tensor of CHANNELS channels. They are 64-bit, as a tensor may hold more than 2^31 elements.
+template <int CHANNELS, bool CHANNELS_LAST>
+struct Layout {
+  int height;
+  int width;
+
+  __device__ long long channel_stride() const { return CHANNELS_LAST ? 1 : unsigned(height * width); }
+
+  __device__ long long offset(Pixel pixel, int channel) const {
+    const unsigned long long image = unsigned(pixel.image);
+    const unsigned plane = height * width;
+    const unsigned in_plane = pixel.y * width + pixel.x;
+    return CHANNELS_LAST ? (image * plane + in_plane) * CHANNELS + channel
+                         : (image * CHANNELS + unsigned(channel)) * plane + in_plane;
+  }
+};
+
+template <class Layer>
+__device__ inline auto input_layout(ConvShape shape) {
+  return Layout<Layer::GROUPS * Layer::IN_CHANNELS, Layer::CHANNELS_LAST>{shape.height, shape.width};
+}
+
+template <class Layer>
+__device__ inline auto output_layout(ConvShape shape) {
+  return Layout<Layer::GROUPS * Layer::OUT_CHANNELS, Layer::CHANNELS_LAST>{shape.out_height.value, shape.out_width};
+}
+
+// The offset of the input that one tap of an output pixel reads in `channel`, or OUTSIDE.
+template <class Layer>
+__device__ inline long long source_offset(ConvShape shape, Pixel output, int tap_y, int tap_x, int channel) {
+  const int y = Layer::Y::source(output.y, tap_y, shape.height);
+  const int x = Layer::X::source(output.x, tap_x, shape.width);
+  return y == OUTSIDE || x == OUTSIDE ? OUTSIDE : input_layout<Layer>(shape).offset({output.image, y, x}, channel);
+}
+
+// Finds a weight by its strides. Swapping two and reversing two more gives the weights of the input gradient.
+struct WeightLayout {
+  long long origin, group, out_channel, in_channel, tap_y, tap_x;
+
+  __device__ long long offset(int in_group, int out, int in, int y, int x) const {
+    return origin + in_group * group + out * out_channel + in * in_channel + y * tap_y + x * tap_x;
+  }
+};

@@ -1,0 +1,156 @@
+// Convolution on Hopper: an implicit matrix product through `wgmma`, by persistent blocks that each take many tiles.
+//
+// `wgmma` reads TF32 from shared memory only with the depth contiguous, which NCHW activations are not. So they are
+// the left operand, which may come from registers, and the weights, which we are free to pack, are the right.
+//
+// Python writes the `Tile`: COLUMNS output channels by POSITIONS positions in SLABS slabs, a ring of STAGES stages of
+// CHANNELS input channels by TAPS taps, BATCH instructions issued together, and whether to SPLIT the operands.
+#include "batchnorm/coefficients.cuh"
+#include "common/numerics.cuh"
+#include "conv/output_run.cuh"
+#include "conv/window.cuh"
+#include "gemm/pipeline.cuh"
+#include "gemm/warpgroup_product.cuh"
+
+template <class Layer, class Tile>
+struct WgmmaConv {
+  static_assert(!Layer::NORMALIZE || (Layer::GROUPS == 1 && Layer::Y::TAPS == 1 && Layer::Y::PADDING == 0));
+
+  static constexpr int RUN = 2 * Tile::SLABS;  // a thread's rows of the product stand for neighbouring positions
+  static constexpr int POSITIONS = Tile::POSITIONS;
+  static_assert(POSITIONS == CONSUMERS * Tile::SLABS * 64);
+  static constexpr int SLICES = Tile::CHANNELS / SLICE * Tile::TAPS;  // each is 8 channels of one tap
+  static constexpr int PART_FLOATS = SLICES * SLICE * Tile::COLUMNS;
+  static constexpr int STEP_FLOATS = (Tile::SPLIT ? 2 : 1) * PART_FLOATS;
+
+  using X = typename Layer::X;
+  using Columns = ColumnTile<Layer, Tile::COLUMNS>;
+  using Steps = Step<Layer, Tile::CHANNELS, Tile::TAPS>;
+  using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS, POSITIONS, RUN>;
+  using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS>;
+
+  struct alignas(128) Stage {
+    float weights[STEP_FLOATS];
+    Coefficients norm[Tile::CHANNELS];
+    Inputs inputs;
+  };
+
+  // Calls `visit(first_position, columns)` for this block's tiles. Tiles of the same inputs run side by side.
+  template <class Visit>
+  __device__ static void for_each_tile(ConvShape shape, Visit visit) {
+    const int tiles = ceil_div(shape.positions, POSITIONS) * Columns::COUNT;
+    for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
+      visit(tile / Columns::COUNT * POSITIONS, Columns{tile % Columns::COUNT});
+    }
+  }
+
+  __device__ static void start_at_bias(Product& product, const float* bias, Columns columns) {
+    asm volatile("" : "+l"(bias));  // or the compiler keeps the bias from tile to tile, in a third of the registers
+    product.for_each([&](int place, int own) {
+      const int column = own_pair() + past_pair(own);
+      product.at(place, own) = columns.has(column) ? __ldg(bias + columns.channel(0) + column) : 0;
+    });
+  }
+
+  __device__ static float activate(float raw, const Coefficients& norm) {
+    if constexpr (Tile::SPLIT) return Layer::NORMALIZE ? relu(norm.apply(raw)) : raw;
+    return Layer::NORMALIZE ? relu_to_tf32(norm.apply(raw)) : round_to_tf32(raw);
+  }
+
+  // The main loop. A tap that falls in the padding must give 0, whatever BatchNorm makes of the value staged there.
+  template <bool MASKED>
+  __device__ static void add_stages(Product& product, Pipeline<Stage, Tile::STAGES>& pipeline, ConvShape shape,
+                                    int own_position) {
+#pragma unroll 1
+    for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
+      pipeline.consume([&](const Stage& stage) {
+        const auto input = [&](int slice, int place, int member) {
+          const int pair = slice / Tile::TAPS * SLICE + own_pair();
+          const int tap = slice % Tile::TAPS;
+          const float raw = stage.inputs.read(pair, member, threadIdx.x / 4, place, tap);
+          const float value = activate(raw, stage.norm[pair + member]);
+          const bool inside =
+              X::reaches((own_position + place) % shape.row_pitch, step.first_tap_x() + tap, shape.width);
+          return MASKED && !inside ? 0 : value;
+        };
+        if constexpr (Tile::SPLIT) {
+          product.template add_split<SLICES, Tile::BATCH>(input, stage.weights);
+        } else {
+          product.template add<SLICES, Tile::BATCH>(input, stage.weights);
+        }
+      });
+    }
+  }
+};
+
+// Lays the weights out as the right operand, [column tile][step][slice], with zeros past the last channel.
+// A block takes a slice, and a thread a column.
+template <class Layer, class Tile>
+__global__ void pack_wgmma(const float* __restrict__ weight, float* __restrict__ packed, WeightLayout weights) {
+  using Conv = WgmmaConv<Layer, Tile>;
+  const int slice = blockIdx.x % Conv::SLICES;
+  const typename Conv::Steps step{int(blockIdx.x / Conv::SLICES % Conv::Steps::COUNT)};
+  const typename Conv::Columns columns{int(blockIdx.x / Conv::SLICES / Conv::Steps::COUNT)};
+  const int column = threadIdx.x;
+
+  Vector<4> high[2];  // the even terms and the odd
+  Vector<4> low[2];
+#pragma unroll
+  for (int term = 0; term < SLICE; ++term) {
+    const int channel = slice / Tile::TAPS * SLICE + term;
+    const long long source = weights.offset(columns.group(), columns.in_group(column), step.first_channel() + channel,
+                                            step.tap_y(), step.first_tap_x() + slice % Tile::TAPS);
+    const float value = columns.has(column) && step.has(channel) ? weight[source] : 0;
+    high[term % 2][term / 2] = round_to_tf32(value);
+    low[term % 2][term / 2] = low_part(value);
+  }
+
+  float* target = packed + 1ll * blockIdx.x / Conv::SLICES * Conv::STEP_FLOATS + slice * SLICE * Tile::COLUMNS;
+#pragma unroll
+  for (int parity = 0; parity < 2; ++parity) {
+    store(target + operand_index(column, parity), high[parity]);
+    if constexpr (Tile::SPLIT) store(target + Conv::PART_FLOATS + operand_index(column, parity), low[parity]);
+  }
+}
+
+template <class Layer, class Tile>
+__global__ void __launch_bounds__(PIPELINE_THREADS, 1)
+    conv_wgmma(const float* __restrict__ x, const float* __restrict__ packed, const Coefficients* __restrict__ norm,
+               const float* __restrict__ bias, const float* __restrict__ residual, float* __restrict__ y,
+               ConvShape shape) {
+  using Conv = WgmmaConv<Layer, Tile>;
+  using Stage = typename Conv::Stage;
+  using Steps = typename Conv::Steps;
+  static_assert(sizeof(Stage) <= Tile::STAGE_BYTES);
+
+  const auto producer = [&](auto& pipeline, int thread) {
+    Conv::for_each_tile(shape, [&](int first_position, auto columns) {
+      for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
+        pipeline.produce([&](Stage& stage, Barrier& landed) {
+          if (thread == 0) {
+            copy_bulk(stage.weights, packed + (1ll * columns.index * Steps::COUNT + step.index) * Conv::STEP_FLOATS,
+                      landed);
+            if constexpr (Layer::NORMALIZE) copy_bulk(stage.norm, norm + step.first_channel(), landed);
+          }
+          stage.inputs.start_copies(x, shape, first_position, columns.group(), step, thread);
+        });
+      }
+    });
+  };
+
+  const auto consumer = [&](auto& pipeline, int thread) {
+    Conv::for_each_tile(shape, [&](int first_position, auto columns) {
+      const int own_position = first_position + thread / 4 * Conv::RUN;
+      typename Conv::Product product;
+      if constexpr (Layer::BIAS) Conv::start_at_bias(product, bias, columns);
+      if (Conv::Inputs::needs_masks(shape, first_position)) {
+        Conv::template add_stages<true>(product, pipeline, shape, own_position);
+      } else {
+        Conv::template add_stages<false>(product, pipeline, shape, own_position);
+      }
+      OutputRun<Layer, typename Conv::Product>(product, shape, own_position, columns).write(residual, y);
+    });
+  };
+
+  run_pipeline<Stage, Tile::STAGES>(producer, consumer);
+}

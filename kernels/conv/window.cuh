@@ -1,0 +1,132 @@
+// The inputs of one stage: CHANNELS channels, for POSITIONS positions and TAPS neighbouring taps.
+//
+// With a stride of 1, the next tap reads what the position DILATION further on reads. So we give every row at least
+// as many positions as the input is wide, copy one run of inputs, and let the taps slide over it. A tap that slides
+// off its row finds the next row's data, and the reader masks it. With any other stride, a window holds a single tap.
+#pragma once
+
+#include "common/async_copy.cuh"
+#include "conv/steps.cuh"
+#include "gemm/pipeline.cuh"
+
+// A thread reads RUN neighbouring positions of a pair of channels.
+template <class Layer, int CHANNELS, int TAPS, int POSITIONS, int RUN>
+class alignas(16) Window {
+  using X = typename Layer::X;
+  static constexpr bool SLIDES = X::STRIDE == 1 && X::SPREAD == 1;
+  static_assert(SLIDES || TAPS == 1);
+
+  // Copies of 16 bytes must start at a multiple of 4 inputs, so the window starts SKEW early. That needs every window
+  // of a kernel row to be off by the same amount.
+  static constexpr bool ALIGNS = SLIDES && !Layer::CHANNELS_LAST && (TAPS == X::TAPS || TAPS * X::DILATION % 4 == 0);
+  static constexpr int SKEW = ALIGNS ? -X::PADDING & 3 : 0;
+  static constexpr int SLOTS = round_up(SKEW + POSITIONS + (TAPS - 1) * X::DILATION, 4);
+
+  // Padded so that the lanes of a warp read different banks.
+  static constexpr int CHANNEL_PITCH = round_up(SLOTS, 8) + 4;
+  static constexpr int RUN_PITCH = RUN * CHANNELS + 8;
+
+ public:
+  using Steps = Step<Layer, CHANNELS, TAPS>;
+
+  // Called by each thread of the producer.
+  __device__ void start_copies(const float* x, ConvShape shape, int first_position, int group, Steps step, int thread) {
+    const Source source{x, shape, first_position, group, step};
+    const bool in_fours = Layer::CHANNELS_LAST ? Layer::IN_CHANNELS % 4 == 0 : ALIGNS && shape.width % 4 == 0;
+    if (in_fours && is_aligned(x, 4)) {
+      copy<4>(source, thread);
+    } else {
+      copy<1>(source, thread);
+    }
+  }
+
+  // Whether all the positions are outputs of one row, and all their taps reach the input.
+  __device__ static bool is_mid_row(ConvShape shape, int first_position) {
+    const int first_x = first_position % shape.row_pitch;
+    const int last_x = first_x + POSITIONS - 1;
+    return last_x < shape.out_width && X::reaches(first_x, 0, shape.width) &&
+           X::reaches(last_x, X::TAPS - 1, shape.width);
+  }
+
+  // Whether the reader must mask the taps that fall in the padding. It need not if there are none, as in the middle of
+  // a long row, or if they all find zeros that stay zeros: those that we stage for the spare positions after a row.
+  __device__ static bool needs_masks(ConvShape shape, int first_position) {
+    const int overhang = shape.out_width + (X::TAPS - 1) * X::DILATION - X::PADDING - shape.width;
+    const bool finds_zeros = !SLIDES || shape.row_pitch.value - shape.width >= max(X::PADDING, overhang);
+    return Layer::PADDED && !is_mid_row(shape, first_position) && (Layer::NORMALIZE || !finds_zeros);
+  }
+
+  // The input under `tap` of position `run * RUN + place`. With `place` and `tap` known at compile time, the loads
+  // are whole vectors, and the compiler shares them between the taps that overlap.
+  __device__ float read(int pair, int member, int run, int place, int tap) const {
+    const int ahead = SKEW + place + tap * X::DILATION;
+    if constexpr (Layer::CHANNELS_LAST) {
+      return load<2>(&values[run * RUN_PITCH + index(pair, ahead)])[member];
+    } else {
+      return load<RUN>(&values[run * RUN + index(pair + member, ahead / RUN * RUN)])[ahead % RUN];
+    }
+  }
+
+  // The input under `tap` of position `position + ahead`, where only `ahead` is known at compile time.
+  __device__ float at(int channel, int tap, int position, int ahead) const {
+    static_assert(RUN == 1);
+    const float* first = &values[index(channel, SKEW + tap * X::DILATION + position)];
+    return first[index(0, ahead)];
+  }
+
+ private:
+  struct Source {
+    const float* x;
+    ConvShape shape;
+    int first_position;
+    int group;
+    Steps step;
+
+    // Finds a slot's input in the step's first channel. No branches, so that several slots' arithmetic can overlap.
+    __device__ const float* find(int slot, bool& exists) const {
+      const int slid = SLIDES ? step.first_tap_x() * X::DILATION - X::PADDING - SKEW : 0;
+      const int position = first_position + slid + slot;
+      Pixel pixel = shape.pixel(position);
+      pixel.y = Layer::Y::source(pixel.y, step.tap_y(), shape.height);
+      if constexpr (!SLIDES) pixel.x = X::source(pixel.x, step.first_tap_x(), shape.width);
+      exists = (unsigned(position) < shape.positions) & (pixel.y != OUTSIDE) & (unsigned(pixel.x) < shape.width);
+      const int channel = group * Layer::IN_CHANNELS + step.first_channel();
+      return x + (exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0);
+    }
+  };
+
+  __device__ static constexpr int index(int channel, int slot) {
+    return Layer::CHANNELS_LAST ? slot / RUN * RUN_PITCH + slot % RUN * CHANNELS + channel
+                                : channel * CHANNEL_PITCH + slot;
+  }
+
+  // Finding a slot costs more than a copy, so a thread finds few and copies many channels of each. Neighbouring
+  // threads still copy neighbours in memory: SIDE_BY_SIDE of them along the slots, or along the channels.
+  template <int WIDTH>
+  __device__ void copy(const Source& source, int thread) {
+    constexpr bool LAST = Layer::CHANNELS_LAST;
+    constexpr int SIDE_BY_SIDE = LAST ? 8 / WIDTH : SLOTS / WIDTH > 48 ? WARPGROUP : SLOTS / WIDTH > 24 ? WARP : 8;
+    constexpr int SLOT_STRIDE = LAST ? WARPGROUP / SIDE_BY_SIDE : SIDE_BY_SIDE * WIDTH;
+    constexpr int CHANNEL_STRIDE = LAST ? SIDE_BY_SIDE * WIDTH : WARPGROUP / SIDE_BY_SIDE;
+    const int along = thread % SIDE_BY_SIDE * WIDTH;
+    const int first_slot = LAST ? thread / SIDE_BY_SIDE : along;
+    const int first_channel = LAST ? along : thread / SIDE_BY_SIDE;
+    const long long channel_stride = input_layout<Layer>(source.shape).channel_stride();
+
+#pragma unroll 3
+    for (int turn = 0; turn < ceil_div(SLOTS, SLOT_STRIDE); ++turn) {
+      const int slot = first_slot + turn * SLOT_STRIDE;
+      bool exists;
+      const float* input = source.find(slot, exists) + first_channel * channel_stride;
+      float* target = &values[index(first_channel, slot)];
+      if (slot >= SLOTS) continue;
+#pragma unroll 16
+      for (int ahead = 0; ahead < CHANNELS; ahead += CHANNEL_STRIDE, input += CHANNEL_STRIDE * channel_stride) {
+        if (CHANNELS % CHANNEL_STRIDE != 0 && first_channel + ahead >= CHANNELS) break;
+        copy_async<WIDTH>(target + index(ahead, 0), input, exists && source.step.has(first_channel + ahead));
+      }
+    }
+  }
+
+  float values[Layer::CHANNELS_LAST ? SLOTS / RUN * RUN_PITCH : CHANNELS * CHANNEL_PITCH];
+};

@@ -1,0 +1,9 @@
+// Adds up the results of blocks that shared a product's depth. Atomics would do it in a different order on every run.
+__global__ void add_shares(const float* __restrict__ partials, float* __restrict__ total, long long count, int shares) {
+  const long long index = 1ll * blockIdx.x * blockDim.x + threadIdx.x;
+  if (index >= count) return;
+  float sum = 0;
+#pragma unroll 16
+  for (int share = 0; share < shares; ++share) sum += partials[share * count + index];
+  total[index] = sum;
+}

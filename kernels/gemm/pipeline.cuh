@@ -1,0 +1,78 @@
+// Hopper's main loop, part one: a ring of stages in shared memory. One warpgroup, the producer, does nothing but fill
+// stages. Two others, the consumers, multiply what is in them. So memory is read several stages ahead of its use,
+// even across the end of a tile.
+#pragma once
+
+#include "common/async_copy.cuh"
+#include "common/index.cuh"
+#include "common/wgmma.cuh"
+
+constexpr int WARPGROUP = 4 * WARP;
+constexpr int CONSUMERS = 2;  // while one prepares its operands, the tensor cores work for the other
+constexpr int PIPELINE_THREADS = (CONSUMERS + 1) * WARPGROUP;
+
+template <class Stage, int STAGES>
+class Pipeline {
+ public:
+  struct Ring {
+    Stage stages[STAGES];
+    Barrier full[STAGES];
+    Barrier empty[STAGES];
+  };
+
+  __device__ explicit Pipeline(Ring& ring) : ring(ring) {}
+
+  // Waits until the next stage is free, then has `start_copies(stage, barrier)` fill it.
+  template <class StartCopies>
+  __device__ void produce(StartCopies start_copies) {
+    ring.empty[slot].wait(lap ^ 1);  // on the first lap this names the opening before the first, and returns at once
+    start_copies(ring.stages[slot], ring.full[slot]);
+    ring.full[slot].arrive_after_copies();
+    advance();
+  }
+
+  // Waits until the next stage has landed, calls `use(stage)`, and frees it.
+  template <class Use>
+  __device__ void consume(Use use) {
+    ring.full[slot].wait(lap);
+    use(ring.stages[slot]);
+    ring.empty[slot].arrive();
+    advance();
+  }
+
+ private:
+  __device__ void advance() {
+    if (++slot < STAGES) return;
+    slot = 0;
+    lap ^= 1;
+  }
+
+  Ring& ring;
+  int slot = 0;
+  int lap = 0;  // only its parity
+};
+
+// Splits a block into its two roles. Each gets the pipeline and its index in that role.
+template <class Stage, int STAGES, class Producer, class Consumer>
+__device__ inline void run_pipeline(Producer producer, Consumer consumer) {
+  using Ring = typename Pipeline<Stage, STAGES>::Ring;
+  extern __shared__ __align__(128) char ring_memory[];
+  Ring& ring = *reinterpret_cast<Ring*>(ring_memory);
+  if (threadIdx.x < STAGES) {
+    ring.full[threadIdx.x].expect_arrivals(WARPGROUP);
+    ring.empty[threadIdx.x].expect_arrivals(CONSUMERS * WARPGROUP);
+    publish_barriers();
+  }
+  __syncthreads();
+
+  // The consumers hold the sums, and need more than an even share of the 65536 registers.
+  Pipeline<Stage, STAGES> pipeline(ring);
+  if (threadIdx.x >= CONSUMERS * WARPGROUP) {
+    shrink_registers<56>();
+    producer(pipeline, threadIdx.x % WARPGROUP);
+    wait_for_copies();
+  } else {
+    grow_registers<224>();
+    consumer(pipeline, threadIdx.x);
+  }
+}
