@@ -1,0 +1,81 @@
+"""BatchNorm → ReLU → conv1d, fused, and the residual block made of it."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor, nn
+
+from fusedlab.nn._support import checked_precision, child_obstacle, fall_back, parameter, tensor_obstacle
+from fusedlab.nn.batchnorm import BatchNorm1d, checked_tensors, norm_obstacle, statistics
+from fusedlab.nn.conv import Conv1d, checked_fit
+from fusedlab.ops.conv.op import convolve
+
+
+class DilatedResidualBlock(nn.Module):
+    """`x + conv(relu(norm(x)))`, padded to keep the length. The activation is never written to memory."""
+
+    def __init__(self, channels: int, kernel_size: int, dilation: int, *, precision: str | None = None) -> None:
+        super().__init__()
+        padding, uneven = divmod(dilation * (kernel_size - 1), 2)
+        self.norm = nn.BatchNorm1d(channels)
+        self.activation = nn.ReLU()
+        self.conv = nn.Conv1d(channels, channels, kernel_size, padding="same" if uneven else padding, dilation=dilation)
+        self.precision = checked_precision(precision)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return norm_relu_conv(x, self.norm, self.activation, self.conv, x, self.precision)
+
+
+def norm_relu_conv(
+    x: Tensor,
+    norm: Any,
+    activation: nn.Module | None,
+    conv: Any,
+    residual: Tensor | None,
+    precision: str | None = None,
+    add: Callable[[Tensor, Tensor], Tensor] = operator.add,
+) -> Tensor:
+    """`add(conv(activation(norm(x))), residual)`, in one kernel if it can be. No `activation` stands for `F.relu`.
+
+    An input that the layers would refuse raises before the first of them has changed a buffer.
+    """
+    if not (reason := children_obstacle(norm, activation, conv)):
+        tensors, weight, bias = checked_tensors(norm, x.shape), parameter(conv, "weight"), parameter(conv, "bias")
+        batched = x.dim() == 3
+        geometry, out_shape, positions = checked_fit(conv, x if batched else x.unsqueeze(0), weight, bias)
+        fits = residual is None or _fits(residual, out_shape, x)
+        reason = (
+            tensor_obstacle(x, (*tensors, weight, bias, residual if fits and residual is not x else None), positions)
+            or norm_obstacle(norm, tensors)
+            or layout_obstacle(conv)
+            or (None if batched else "the input has no batch dimension")
+        )
+        if not reason:
+            arguments = x, weight, bias, geometry, precision or "conv", statistics(norm, tensors, x)
+            if residual is None or fits:
+                return convolve(*arguments, residual)
+            fall_back("add", "the residual differs from the output in shape or device")
+            return add(convolve(*arguments), residual)
+    fall_back("norm_relu_conv", reason)
+    normalized = norm(x)
+    y: Tensor = conv(normalized.relu() if activation is None else activation(normalized))
+    return y if residual is None else add(y, residual)
+
+
+def children_obstacle(norm: nn.Module, activation: nn.Module | None, conv: nn.Module) -> str | None:
+    return (
+        child_obstacle(norm, nn.BatchNorm1d, BatchNorm1d)
+        or (None if activation is None else child_obstacle(activation, nn.ReLU))
+        or child_obstacle(conv, nn.Conv1d, Conv1d)
+    )
+
+
+def layout_obstacle(conv: nn.Conv1d) -> str | None:
+    if conv.groups != 1 or conv.padding_mode != "zeros":
+        return "the fused kernel takes one group, padded with zeros"
+    return None
+
+
+def _fits(residual: object, out_shape: tuple[int, ...], x: Tensor) -> bool:
+    return isinstance(residual, Tensor) and residual.shape == out_shape and residual.device == x.device

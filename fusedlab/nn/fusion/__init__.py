@@ -1,0 +1,82 @@
+"""`fuse`: puts our kernels into a model that was written for PyTorch."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from torch import nn
+
+from fusedlab.nn import BatchNorm1d, Conv1d, Conv2d, DilatedResidualBlock, LinearScaleBatchNorm
+from fusedlab.nn.fusion import payoff
+from fusedlab.nn.fusion.forward import fuse_forward
+from fusedlab.nn.fusion.patterns import Findings
+from fusedlab.nn.fusion.steps import Untraceable
+from fusedlab.nn.fusion.tracing import CONTAINERS
+
+_Model = TypeVar("_Model", bound=nn.Module)
+
+_OURS = (BatchNorm1d, Conv1d, Conv2d, DilatedResidualBlock, LinearScaleBatchNorm)
+_OUR_CONVS: dict[type[nn.Module], type[nn.Module]] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d}
+
+
+def fuse(model: _Model, *, verbose: bool = False) -> _Model:
+    """Moves the parts of `model` that our kernels run exactly and faster onto them, in place, and returns `model`.
+
+    Its parameters, buffers and `state_dict` stay as they are. `verbose` prints what was replaced, and what was left
+    and why.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"fuse takes a torch.nn.Module, not a {type(model).__name__}")
+    ours = {part for module in model.modules() if type(module) in _OURS for part in module.modules()}
+    others = [module for module in model.modules() if module not in ours]
+    findings = _fuse_forwards(others)
+    for path, module in model.named_modules():
+        if type(module) in _OURS:
+            outcome = "already runs on our kernels"
+        elif module in findings.fused:
+            outcome = f"fused {findings.fused[module]}"
+        elif module in ours or module in findings.absorbed:
+            continue
+        elif isinstance(module, nn.BatchNorm1d):
+            outcome = f"left: {findings.left.get(module, payoff.LONE_NORM)}"
+        elif isinstance(module, nn.Conv1d | nn.Conv2d):
+            outcome = _replace_conv(module)
+        else:
+            continue
+        if verbose:
+            print(f"{path or 'the model'} ({type(module).__name__}): {outcome}")
+    return model
+
+
+def _fuse_forwards(modules: list[nn.Module]) -> Findings:
+    """`modules` has parents first. Theirs is the verdict that counts, as they trace through their Sequentials."""
+    everything = Findings()
+    for module in reversed(modules):
+        if type(module).forward is nn.Module.forward or not (norms := list(_norms_in_reach(module))):
+            continue
+        try:
+            findings = fuse_forward(module)
+        except Untraceable as reason:
+            findings = Findings(left=dict.fromkeys(norms, f"{type(module).__name__}.forward {reason}"))
+        everything.fused |= findings.fused
+        everything.left |= findings.left
+        everything.absorbed |= findings.absorbed
+    return everything
+
+
+def _norms_in_reach(module: nn.Module) -> Iterator[nn.Module]:
+    for child in module.children():
+        if isinstance(child, nn.BatchNorm1d):
+            yield child
+        elif isinstance(child, CONTAINERS):
+            yield from _norms_in_reach(child)
+
+
+def _replace_conv(conv: nn.Conv1d | nn.Conv2d) -> str:
+    """Only the class changes, so the layer keeps its hooks, and its place in whatever holds it."""
+    if type(conv) not in _OUR_CONVS or "forward" in conv.__dict__:
+        return "left: it is a subclass, is parametrized, or has a forward of its own"
+    if reason := payoff.lone_conv_loss(conv):
+        return f"left: {reason}"
+    conv.__class__ = _OUR_CONVS[type(conv)]  # type: ignore[assignment]
+    conv.__dict__["precision"] = None
+    return "replaced"

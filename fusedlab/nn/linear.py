@@ -1,0 +1,92 @@
+"""Linear → scale → BatchNorm."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from fusedlab.nn._support import checked_precision, child_obstacle, fall_back, parameter, tensor_obstacle
+from fusedlab.nn.batchnorm import BatchNorm1d, checked_tensors, norm_obstacle, statistics
+from fusedlab.ops.batchnorm.op import normalize
+from fusedlab.ops.conv.launches import Geometry
+from fusedlab.ops.conv.op import convolve
+from fusedlab.ops.target import held_tier
+
+
+class LinearScaleBatchNorm(nn.Module):
+    """`bn(gemm(x) * scale)`. The scaled product is never written to memory."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        scale_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        *,
+        precision: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.gemm = nn.Linear(in_features, out_features)
+        self.scale = nn.Parameter(torch.randn(scale_shape))
+        self.bn = nn.BatchNorm1d(out_features, eps=eps, momentum=momentum)
+        self.precision = checked_precision(precision)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear_scale_norm(x, self.gemm, self.scale, self.bn, self.precision)
+
+
+def linear_scale_norm(
+    x: Tensor,
+    linear: Any,
+    scale: Tensor | float,
+    norm: Any,
+    precision: str | None = None,
+    multiply: Callable[[Tensor, Any], Tensor] = operator.mul,
+) -> Tensor:
+    """`norm(multiply(linear(x), scale))`, fused if it can be.
+
+    An input that the layers would refuse raises before the first of them has changed a buffer.
+    """
+    if not (reason := linear_children_obstacle(linear, norm)):
+        weight, bias = parameter(linear, "weight"), parameter(linear, "bias")
+        factor = scale if isinstance(scale, Tensor) else x.new_full((), scale)
+        product_shape, shape = _checked_shapes(x, weight, factor)
+        tensors = checked_tensors(norm, shape)
+        fits = len(shape) == 2 and shape == product_shape and factor.device == x.device
+        reason = (
+            tensor_obstacle(x, (weight, bias, *tensors, factor if fits else None), shape[0])
+            or norm_obstacle(norm, tensors)
+            or (None if fits else "the kernels take a product of (samples, features) that the scale does not enlarge")
+        )
+        if not reason:
+            product = _product(x, weight, bias, precision)
+            return normalize(product, factor, *statistics(norm, tensors, product, factor))
+    fall_back("linear_scale_norm", reason)
+    y: Tensor = norm(multiply(linear(x), scale))
+    return y
+
+
+def linear_children_obstacle(linear: nn.Module, norm: nn.Module) -> str | None:
+    return child_obstacle(linear, nn.Linear) or child_obstacle(norm, nn.BatchNorm1d, BatchNorm1d)
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None, precision: str | None) -> Tensor:
+    """cuBLAS is at the card's limit for a plain product, so ours runs only when it is asked for."""
+    if (precision is None and held_tier.get() is None) or (bias is not None and bias.shape != weight.shape[:1]):
+        return functional.linear(x, weight, bias)
+    image = x.contiguous()[None, None].permute(0, 3, 1, 2)  # one channels-last row, a pixel for each sample
+    return convolve(image, weight[:, :, None, None], bias, Geometry(), precision or "matmul")[0, :, 0].t()
+
+
+def _checked_shapes(x: Tensor, weight: Tensor, scale: Tensor) -> list[tuple[int, ...]]:
+    """The product's shape, before the scale and after it."""
+    out_features, in_features = weight.shape
+    if x.dim() == 0 or x.shape[-1] != in_features:
+        raise RuntimeError(f"the linear layer takes {in_features} features, but its input has shape {list(x.shape)}")
+    shape = (*x.shape[:-1], out_features)
+    usual = scale.dim() == 0 or scale.shape == (out_features,)  # `broadcast_shapes` is slow
+    return [shape, shape if usual else tuple(torch.broadcast_shapes(shape, scale.shape))]

@@ -1,0 +1,1 @@
+"""PyTorch operators on our kernels."""

@@ -1,0 +1,1 @@
+"""BatchNorm: its statistics, and applying them."""

@@ -1,0 +1,125 @@
+"""The launches of the BatchNorm kernels. `x` is (samples, channels, ...), and `scale` broadcasts to a 2-D `x`."""
+
+import ctypes
+
+from torch import Tensor
+
+from fusedlab.ops.batchnorm.walk import NormShape, over_channels, walk_of
+from fusedlab.ops.library import dense
+from fusedlab.ops.shipped import launcher, round_up
+
+_STATISTICS, _BACKWARD, _SUMS = "batchnorm/statistics.cu", "batchnorm/backward.cu", "batchnorm/channel_sums.cu"
+# The conv kernels read the table in whole steps of up to this many channels, so it is padded with zeros.
+_TABLE_STEP = 32
+
+
+class _ScaleLayout(ctypes.Structure):
+    _fields_ = (("sample", ctypes.c_int), ("channel", ctypes.c_int))
+
+
+_UNSCALED = _ScaleLayout(0, 0)
+
+
+def empty_table(like: Tensor, channels: int) -> Tensor:
+    """A row of `Coefficients` for each channel: mean, gain, bias and inverse deviation."""
+    return like.new_empty((round_up(channels, _TABLE_STEP), 4))
+
+
+def measure(
+    x: Tensor,
+    scale: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    batches: Tensor | None,
+    momentum: float | None,
+    eps: float,
+) -> Tensor:
+    x, scale = x.contiguous(), dense(scale)
+    walk = walk_of(_STATISTICS, "batchnorm_moments", x, reduces=True)
+    partials, table = x.new_empty((x.shape[1], walk.parts, 4)), empty_table(x, x.shape[1])
+    walk.launch(x, scale, partials, batches, walk.shape, _layout(scale))
+    update = over_channels(_STATISTICS, "batchnorm_update", table.shape[0])
+    averaged = batches if momentum is None else None
+    affine = dense(weight), dense(bias)
+    update(partials, *affine, table, running_mean, running_var, averaged, walk.shape, momentum or 0.0, eps)
+    return table
+
+
+def recall(running_mean: Tensor, running_var: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
+    channels = running_mean.shape[0]
+    table = empty_table(running_mean, channels)
+    launch = launcher(_STATISTICS, "batchnorm_recall", table.shape[0] // _TABLE_STEP, _TABLE_STEP)
+    launch(running_mean, running_var, dense(weight), dense(bias), table, channels, eps)
+    return table
+
+
+def normalize(x: Tensor, scale: Tensor | None, table: Tensor) -> Tensor:
+    x, scale = x.contiguous(), dense(scale)
+    walk, y = walk_of("batchnorm/normalize.cu", "batchnorm_normalize", x, reduces=False), x.new_empty(x.shape)
+    walk.launch(x, scale, table, y, walk.shape, _layout(scale))
+    return y
+
+
+def parameter_gradients(
+    dy: Tensor, x: Tensor, scale: Tensor | None, table: Tensor, relu: bool
+) -> tuple[Tensor, Tensor]:
+    dy, x, scale = dy.contiguous(), x.contiguous(), dense(scale)
+    walk = walk_of(_BACKWARD, f"batchnorm_gradient_sums<{str(relu).lower()}>", x, dy, reduces=True)
+    channels = x.shape[1]
+    partials, dweight, dbias = x.new_empty((channels, walk.parts, 2)), x.new_empty(channels), x.new_empty(channels)
+    walk.launch(dy, x, scale, table, partials, walk.shape, _layout(scale))
+    over_channels(_BACKWARD, "batchnorm_parameter_gradients", channels)(partials, dweight, dbias, walk.shape)
+    return dweight, dbias
+
+
+def input_gradients(
+    dy: Tensor,
+    x: Tensor,
+    scale: Tensor | None,
+    table: Tensor,
+    dweight: Tensor | None,
+    dbias: Tensor | None,
+    bypass: Tensor | None,
+    relu: bool,
+    for_scale: bool,
+) -> tuple[Tensor, Tensor]:
+    """x's gradient, and the scale's, which is empty unless `for_scale`."""
+    dy, x, scale, bypass = dy.contiguous(), x.contiguous(), dense(scale), dense(bypass)
+    walk = walk_of(_BACKWARD, f"batchnorm_input_gradient<{str(relu).lower()}>", x, dy, bypass, reduces=False)
+    dx, terms = x.new_empty(x.shape), x.new_empty(x.shape) if for_scale else None
+    walk.launch(dy, x, scale, table, dweight, dbias, bypass, dx, terms, walk.shape, _layout(scale))
+    return dx, x.new_empty(0) if scale is None or terms is None else _sum_to(terms, scale)
+
+
+def channel_sums(x: Tensor) -> Tensor:
+    x = x.contiguous()
+    walk = walk_of(_SUMS, "channel_partial_sums", x, reduces=True)
+    partials = x.new_empty((x.shape[1], walk.parts))
+    walk.launch(x, partials, walk.shape)
+    return row_sums(partials)
+
+
+def row_sums(partials: Tensor) -> Tensor:
+    """For short rows: a warp takes each."""
+    rows, parts = partials.shape
+    sums = partials.new_empty(rows)
+    over_channels(_SUMS, "channel_sums", rows)(partials, sums, NormShape(channels=rows, parts=parts))
+    return sums
+
+
+def _sum_to(terms: Tensor, scale: Tensor) -> Tensor:
+    layout = _layout(scale)
+    if not layout.sample:
+        terms = channel_sums(terms)[None]
+    if not layout.channel:
+        terms = row_sums(terms)
+    return terms.reshape(scale.shape)
+
+
+def _layout(scale: Tensor | None) -> _ScaleLayout:
+    if scale is None:
+        return _UNSCALED
+    samples, channels = (1, 1, *scale.shape)[-2:]
+    return _ScaleLayout(channels if samples > 1 else 0, int(channels > 1))

@@ -1,0 +1,119 @@
+"""BatchNorm as operators.
+
+PyTorch lets an operator change its arguments or have a gradient, not both. So `measure` updates the running
+statistics and returns a table of coefficients, and the operator that applies the table carries the whole gradient,
+that through the statistics included. It takes the weight and the bias only to have somewhere to send theirs.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fusedlab.ops.batchnorm import launches
+from fusedlab.ops.library import Gradient, differentiable_gradients, operator
+
+_RUNNING = ("running_mean", "running_var", "batches")
+
+
+class Norm(NamedTuple):
+    """A BatchNorm whose statistics are known."""
+
+    table: Tensor
+    weight: Tensor | None
+    bias: Tensor | None
+    from_batch: bool
+    eps: float
+
+
+def _like(x: Tensor, *_: Any) -> Tensor:
+    return x.new_empty(x.shape)
+
+
+def _per_channel(dy: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
+    return dy.new_empty(dy.shape[1]), dy.new_empty(dy.shape[1])
+
+
+def _like_inputs(dy: Tensor, x: Tensor, scale: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    return _like(x), _like(scale) if rest[-1] else x.new_empty(0)
+
+
+measure = operator(lambda x, *_: launches.empty_table(x, x.shape[1]), mutates=_RUNNING)(launches.measure)
+recall = operator(lambda mean, *_: launches.empty_table(mean, mean.shape[0]))(launches.recall)
+_parameter_gradients = operator(_per_channel)(launches.parameter_gradients)
+_input_gradients = operator(_like_inputs)(launches.input_gradients)
+
+
+class Gradients(NamedTuple):
+    x: Tensor | None
+    scale: Tensor | None
+    weight: Tensor | None
+    bias: Tensor | None
+
+
+def gradients(
+    dy: Tensor,
+    x: Tensor,
+    scale: Tensor | None,
+    norm: Norm,
+    needs: tuple[bool, bool, bool, bool],
+    relu: bool = False,
+    bypass: Tensor | None = None,
+) -> Gradients:
+    """`needs` is in the order of `Gradients`. `bypass` is added to x's gradient."""
+    for_x, for_scale, for_weight, for_bias = needs
+    dx = dscale = dweight = dbias = None
+    if norm.from_batch or for_weight or for_bias:
+        dweight, dbias = _parameter_gradients(dy, x, scale, norm.table, relu)
+    if for_x or for_scale:
+        through_statistics = (dweight, dbias) if norm.from_batch else (None, None)
+        dx, dscale = _input_gradients(dy, x, scale, norm.table, *through_statistics, bypass, relu, for_scale)
+    return Gradients(
+        *(found if need else None for found, need in zip((dx, dscale, dweight, dbias), needs, strict=True))
+    )
+
+
+def reference(x: Tensor, norm: Norm) -> Tensor:
+    """The same in PyTorch's ops. It leaves the running statistics alone."""
+    if norm.from_batch:
+        return torch.nn.functional.batch_norm(x, None, None, norm.weight, norm.bias, training=True, eps=norm.eps)
+    shape = (-1,) + (1,) * (x.dim() - 2)
+    mean, _, _, inverse_deviation = norm.table[: x.shape[1]].unbind(1)
+    y = (x - mean.view(shape)) * inverse_deviation.view(shape)
+    y = y if norm.weight is None else y * norm.weight.view(shape)
+    return y if norm.bias is None else y + norm.bias.view(shape)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:5])
+    ctx.settings = inputs[5:]
+
+
+def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    x, scale, table, weight, bias = ctx.saved_tensors
+    if torch.is_grad_enabled():
+
+        def plain(x: Tensor, scale: Tensor | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+            return reference(x if scale is None else x * scale, Norm(table, weight, bias, *ctx.settings))
+
+        found = Gradients(*differentiable_gradients("batch_norm", plain, (x, scale, weight, bias), dy))
+    else:
+        for_x, for_scale, _, for_weight, for_bias = ctx.needs_input_grad[:5]
+        found = gradients(
+            dy, x, scale, Norm(table, weight, bias, *ctx.settings), (for_x, for_scale, for_weight, for_bias)
+        )
+    return found.x, found.scale, None, found.weight, found.bias, None, None
+
+
+@operator(_like, gradient=Gradient(_save, _backward))
+def normalize(
+    x: Tensor,
+    scale: Tensor | None,
+    table: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    from_batch: bool,
+    eps: float,
+) -> Tensor:
+    """BatchNorm(x * scale). The arguments from `table` on are a `Norm`."""
+    return launches.normalize(x, scale, table)

@@ -1,0 +1,1 @@
+"""Convolution, with BatchNorm and ReLU on load and a residual on store."""

@@ -1,0 +1,112 @@
+"""Python's side of conv/geometry.cuh."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fusedlab.ops.shipped import Divisor, ceil_div, constants, countable, round_up
+
+
+class Axis(NamedTuple):
+    taps: int
+    stride: int
+    dilation: int
+    padding: int  # before the input
+    spread: int = 1
+
+    def definition(self, name: str) -> str:
+        return f"  using {name} = Axis<{', '.join(map(str, self))}>;\n"
+
+    def transposed(self) -> "Axis":
+        """The axis of the input gradient, whose taps are these in reverse."""
+        return Axis(self.taps, self.spread, self.dilation, self.dilation * (self.taps - 1) - self.padding, self.stride)
+
+    @property
+    def slides(self) -> bool:
+        """Whether neighbouring taps can share a window: see conv/window.cuh."""
+        return self.stride == 1 and self.spread == 1
+
+
+class Layer(NamedTuple):
+    """All that a kernel knows at compile time. The channels are one group's."""
+
+    y: Axis
+    x: Axis
+    groups: int
+    in_channels: int
+    out_channels: int
+    channels_last: bool
+    padded: bool
+    normalize: bool = False
+    bias: bool = False
+    residual: bool = False
+
+    @property
+    def taps(self) -> int:
+        return self.y.taps * self.x.taps
+
+    @property
+    def weights(self) -> int:
+        return self.groups * self.out_channels * self.in_channels * self.taps
+
+    def transposed(self) -> "Layer":
+        """The convolution that turns this one's output gradient into its input gradient."""
+        padded = self.x.taps > 1 or self.x.stride > 1 or self.padded
+        y, x = self.y.transposed(), self.x.transposed()
+        return Layer(y, x, self.groups, self.out_channels, self.in_channels, self.channels_last, padded)
+
+    def column_tiles(self, columns: int) -> int:
+        return self.groups * ceil_div(self.out_channels, columns)
+
+    def steps(self, channels: int, taps: int) -> int:
+        return ceil_div(self.in_channels, channels) * self.taps // taps
+
+    def definition(self) -> str:
+        axes = self.y.definition("Y") + self.x.definition("X")
+        return constants("Layer", dict(zip(self._fields[2:], self[2:], strict=True)), axes)
+
+
+class Sizes(NamedTuple):
+    """What a kernel learns at run time."""
+
+    batch: int
+    height: int
+    width: int
+    out_height: int
+    out_width: int
+
+    def transposed(self) -> "Sizes":
+        return Sizes(self.batch, self.out_height, self.out_width, self.height, self.width)
+
+
+class ConvShape(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_int) for name in ("height", "width", "out_width", "positions")),
+        ("out_height", Divisor),
+        ("row_pitch", Divisor),
+    )
+
+    def __init__(self, sizes: Sizes, sliding: bool = False) -> None:
+        pitch = sizes.out_width
+        if sliding:  # a row holds the whole input row, and keeps its alignment
+            pitch = round_up(max(sizes.width, pitch), 1 if sizes.width % 4 else 4)
+        countable(sizes.height * sizes.width)
+        positions = countable(sizes.batch * sizes.out_height * pitch)
+        super().__init__(
+            sizes.height, sizes.width, sizes.out_width, positions, Divisor(sizes.out_height), Divisor(pitch)
+        )
+
+
+class WeightLayout(ctypes.Structure):
+    _fields_ = tuple(
+        (name, ctypes.c_longlong) for name in ("origin", "group", "out_channel", "in_channel", "tap_y", "tap_x")
+    )
+
+    def __init__(self, layer: Layer, strides: Sequence[int], transposed: bool) -> None:
+        """`strides` are those of a forward weight. With `transposed`, `layer` is that of its input gradient."""
+        first, second, tap_y, tap_x = strides
+        if transposed:
+            last_tap = (layer.y.taps - 1) * tap_y + (layer.x.taps - 1) * tap_x
+            super().__init__(last_tap, layer.in_channels * first, second, first, -tap_y, -tap_x)
+        else:
+            super().__init__(0, layer.out_channels * first, first, second, tap_y, tap_x)

@@ -1,0 +1,117 @@
+"""The convolution operator: conv(relu(norm(x))) + residual, where all but the convolution is optional."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fusedlab.ops.batchnorm import op as batchnorm
+from fusedlab.ops.batchnorm.op import Norm
+from fusedlab.ops.conv import launches
+from fusedlab.ops.conv.launches import Geometry, empty, is_channels_last
+from fusedlab.ops.library import Gradient, differentiable_gradients, operator
+
+_NO_NORM = (None, None, None, False, 0.0)
+
+
+def convolve(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    geometry: Geometry,
+    precision: str,
+    norm: Norm | None = None,
+    residual: Tensor | None = None,
+) -> Tensor:
+    """`norm` needs a 1-D convolution of one group. `precision` is as `choose_tier` takes it."""
+    adds_input = residual is x and norm is not None  # then one kernel adds both of x's gradients
+    residual = None if adds_input else residual
+    table, gain, shift, from_batch, eps = norm or _NO_NORM
+    return conv(x, weight, bias, residual, table, gain, shift, from_batch, eps, adds_input, list(geometry), precision)
+
+
+def _like_output(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+    return empty(x, Geometry(*rest[-2]).output_shape(x.shape, weight.shape), is_channels_last(x, weight))
+
+
+def _like_input(dy: Tensor, x: Tensor, weight: Tensor, *_: Any) -> Tensor:
+    return empty(x, x.shape, is_channels_last(x, weight))
+
+
+def _like_parameters(dy: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    return weight.new_empty(weight.shape), weight.new_empty(weight.shape[0] if rest[-1] else 0)
+
+
+_input_gradient = operator(_like_input)(launches.conv_input_gradient)
+_weight_gradient = operator(_like_parameters)(launches.conv_weight_gradient)
+_bias_gradient = operator(lambda dy: dy.new_empty(dy.shape[1]))(launches.conv_bias_gradient)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, bias, _, table, norm_weight, norm_bias, *ctx.settings = inputs
+    ctx.save_for_backward(x, weight, bias, table, norm_weight, norm_bias)
+
+
+def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    find = _by_pytorch if torch.is_grad_enabled() else _by_kernels
+    dx, dweight, dbias, dnorm_weight, dnorm_bias = find(ctx, dy)
+    dresidual = dy if ctx.needs_input_grad[3] else None
+    return dx, dweight, dbias, dresidual, None, dnorm_weight, dnorm_bias, None, None, None, None, None
+
+
+def _by_kernels(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
+    x, weight, _, table, norm_weight, norm_bias = ctx.saved_tensors
+    from_batch, eps, adds_input, geometry, precision = ctx.settings
+    for_x, for_weight, for_bias, _, _, for_norm_weight, for_norm_bias = ctx.needs_input_grad[:7]
+    dy = dy.contiguous(memory_format=torch.channels_last if is_channels_last(x, weight) else torch.contiguous_format)
+    dx = dweight = dbias = dnorm_weight = dnorm_bias = None
+
+    # The weight's first: its workspace is free again before the input's gradient is allocated.
+    if for_weight:
+        dweight, dbias = _weight_gradient(dy, x, weight, table, geometry, precision, for_bias)
+    elif for_bias:
+        dbias = _bias_gradient(dy)
+    if for_x or for_norm_weight or for_norm_bias:
+        dx = _input_gradient(dy, x, weight, geometry, precision)
+    if table is not None and dx is not None:
+        norm = Norm(table, norm_weight, norm_bias, from_batch, eps)
+        needs = (for_x, False, for_norm_weight, for_norm_bias)
+        found = batchnorm.gradients(dx, x, None, norm, needs, relu=True, bypass=dy if adds_input else None)
+        dx, _, dnorm_weight, dnorm_bias = found
+    return dx, dweight, dbias if for_bias else None, dnorm_weight, dnorm_bias
+
+
+def _by_pytorch(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
+    x, weight, bias, table, *affine = ctx.saved_tensors
+    from_batch, eps, adds_input, geometry, _ = ctx.settings
+    given, rank = Geometry(*geometry), x.dim() - 2
+
+    def plain(x: Tensor, weight: Tensor, bias: Tensor | None, gain: Tensor | None, shift: Tensor | None) -> Tensor:
+        active = x if table is None else batchnorm.reference(x, Norm(table, gain, shift, from_batch, eps)).relu()
+        padded = functional.pad(active, (given.left, given.right, given.top, given.bottom)[: 2 * rank])
+        stride, dilation = (given.stride_y, given.stride_x)[-rank:], (given.dilation_y, given.dilation_x)[-rank:]
+        y = torch.convolution(padded, weight, bias, stride, [0] * rank, dilation, False, [0] * rank, given.groups)
+        return x + y if adds_input else y
+
+    return differentiable_gradients("conv", plain, (x, weight, bias, *affine), dy)
+
+
+@operator(_like_output, gradient=Gradient(_save, _backward))
+def conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    table: Tensor | None,
+    norm_weight: Tensor | None,
+    norm_bias: Tensor | None,
+    from_batch: bool,
+    eps: float,
+    adds_input: bool,
+    geometry: Sequence[int],
+    precision: str,
+) -> Tensor:
+    """The arguments from `table` to `eps` are a `Norm`."""
+    return launches.forward(x, weight, bias, x if adds_input else residual, table, geometry, precision)

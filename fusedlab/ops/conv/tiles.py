@@ -1,0 +1,140 @@
+"""The rules that choose tiles. They look at the layer alone, so a new batch or length compiles nothing."""
+
+import functools
+from typing import NamedTuple
+
+from fusedlab.ops.conv.geometry import Layer
+from fusedlab.ops.shipped import ceil_div, constants, round_up
+
+TILE_ROWS = 128  # of gemm/tiled.cuh, and its threads
+PIPELINE_THREADS = 3 * 128  # of gemm/pipeline.cuh: a producer and two consumers
+
+_ROWS_PER_SLAB = 2 * 64  # over both consumers
+_MOST_SUMS = 128  # registers of a consumer thread
+_BATCH = 14  # instructions, whose left operands take another 56
+_BARRIER_BYTES = 128
+_RING_BYTES = 226 * 1024  # Hopper's shared memory, less the barriers
+_MOST_STAGES = 8
+
+
+def is_direct(layer: Layer) -> bool:
+    """Whether the groups are too narrow for a matrix tile."""
+    return layer.groups > 1 and layer.out_channels < 8
+
+
+def _columns(layer: Layer, widest: int) -> int:
+    """The width that covers the output channels most cheaply. Gathering a tile's inputs costs about 32 columns."""
+    widths = [width for width in (256, 128, 64, 32) if width <= widest]
+    return min(widths, key=lambda width: ceil_div(layer.out_channels, width) * (width + 32))
+
+
+class Product(NamedTuple):
+    """A product of gemm/tiled.cuh."""
+
+    tier: str
+    depth: int
+    columns: int
+
+    def definition(self) -> str:
+        if self.tier == "fp32":
+            return f'#include "gemm/fp32_product.cuh"\nusing Fp32 = Fp32Product<{self.depth}, {self.columns}>;\n'
+        arguments = f"{self.depth}, {self.columns}, {str(self.tier == 'wmmax3').lower()}"
+        return f'#include "gemm/wmma_product.cuh"\nusing {self.name} = WmmaProduct<{arguments}>;\n'
+
+    @property
+    def name(self) -> str:
+        return {"fp32": "Fp32", "wmma": "Wmma", "wmmax3": "WmmaX3"}[self.tier]
+
+
+def product(layer: Layer, tier: str) -> Product:
+    depth = 16 if round_up(layer.in_channels, 8) % 16 == 0 else 8
+    return Product(tier, depth, _columns(layer, 128 if tier == "wmma" else 64))
+
+
+class Tile(NamedTuple):
+    """See conv/wgmma.cu and conv/wgmma_weight_gradient.cu."""
+
+    columns: int
+    slabs: int
+    batch: int
+    channels: int
+    taps: int
+    positions: int
+    stage_floats: int
+    split: bool = False
+
+    @property
+    def stage_bytes(self) -> int:
+        return round_up(4 * self.stage_floats, 128)
+
+    @property
+    def stages(self) -> int:
+        return min(_MOST_STAGES, _RING_BYTES // self.stage_bytes)
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.stages * self.stage_bytes + _BARRIER_BYTES
+
+    def definition(self) -> str:
+        return constants("Tile", self._asdict() | {"stages": self.stages, "stage_bytes": self.stage_bytes})
+
+
+@functools.cache
+def forward_tile(layer: Layer, split: bool) -> Tile:
+    """As many taps in a stage as fit, since they share its inputs, then as many channels as make one batch."""
+    sums = _MOST_SUMS // (1 + split)
+    columns = _columns(layer, 2 * sums)
+    slabs = min(2, 2 * sums // columns)
+    positions = slabs * _ROWS_PER_SLAB
+
+    def candidate(channels: int, taps: int) -> Tile:
+        weights_and_norm = channels * (taps * columns * (1 + split) + 4)
+        floats = weights_and_norm + _window_floats(layer, channels, taps, positions, run=2 * slabs)
+        return Tile(columns, slabs, _BATCH // (1 + split), channels, taps, positions, floats, split)
+
+    def fits(tile: Tile) -> bool:
+        if tile.channels == 8:
+            return tile.stages >= 2
+        wastes = round_up(layer.in_channels, 8) % tile.channels
+        return tile.stages >= 3 and tile.channels // 8 * tile.taps <= _BATCH and not wastes
+
+    candidates = (candidate(channels, taps) for taps in _shared_taps(layer, positions) for channels in (32, 16, 8))
+    return next(filter(fits, candidates))
+
+
+@functools.cache
+def gradient_tile(layer: Layer) -> Tile:
+    """The tile that wastes the fewest rows and stages the fewest bytes."""
+    columns = _columns(layer, 2 * _MOST_SUMS)
+
+    def candidate(slabs: int, positions: int, taps: int) -> Tile:
+        tiles = ceil_div(layer.in_channels, slabs * _ROWS_PER_SLAB // taps // 8 * 8)
+        channels = round_up(ceil_div(layer.in_channels, tiles), 8)
+        floats = positions * columns + _window_floats(layer, channels, taps, positions, run=1)
+        return Tile(columns, slabs, 4 * slabs, channels, taps, positions, floats)
+
+    def cycles_per_position(tile: Tile) -> float:
+        multiplying = tile.slabs * max(columns, 64) / 8  # narrower products wait on their left operand
+        staging = tile.stage_bytes / tile.positions / 128
+        return layer.steps(tile.channels, tile.taps) * (multiplying + staging)
+
+    candidates = [
+        candidate(slabs, positions, taps)
+        for slabs in range(1, min(3, 2 * _MOST_SUMS // columns) + 1)
+        for positions in (128, 64, 32)
+        for taps in _shared_taps(layer, positions)
+        if 8 * taps <= slabs * _ROWS_PER_SLAB
+    ]
+    return min((tile for tile in candidates if tile.stages >= 4), key=cycles_per_position)
+
+
+def _shared_taps(layer: Layer, positions: int) -> list[int]:
+    """How many taps a window may hold, the most first. Taps further apart than it is long have nothing to share."""
+    most = layer.x.taps if layer.x.slides and layer.x.dilation <= positions else 1
+    return [taps for taps in range(most, 0, -1) if layer.x.taps % taps == 0]
+
+
+def _window_floats(layer: Layer, channels: int, taps: int, positions: int, run: int) -> int:
+    """No less than conv/window.cuh takes, which the kernels assert."""
+    slots = round_up(3 + positions + (taps - 1) * layer.x.dilation, 8)
+    return slots // run * (run * channels + 8) if layer.channels_last else channels * (slots + 4)

@@ -1,0 +1,90 @@
+"""Registers our operators with PyTorch, so that autograd, `torch.compile` and `torch.export` can see them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
+
+import torch
+from torch import Tensor
+
+from fusedlab.runtime.context import note_fallback
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
+
+_LIBRARY = torch.library.Library("fusedlab", "DEF")
+
+
+class Gradient(NamedTuple):
+    save: Callable[[Any, tuple[Any, ...], Tensor], None]
+    backward: Callable[..., Any]
+
+
+def operator(
+    fake: Callable[..., Any], mutates: Sequence[str] = (), gradient: Gradient | None = None
+) -> Callable[[_Function], _Function]:
+    """Makes a function the operator `fusedlab::<its name>`. `fake` returns empty results of the right shapes.
+
+    A trip through PyTorch's dispatcher costs as much as several launches, so only a traced call takes it.
+    """
+
+    def register(function: _Function) -> _Function:
+        name = function.__name__
+        _LIBRARY.define(name + torch.library.infer_schema(function, mutates_args=mutates))
+        _LIBRARY.impl(name, function, "CPU")
+        _LIBRARY.impl(name, function, "CUDA")
+        op = getattr(torch.ops.fusedlab, name).default
+        torch.library.register_fake(op, fake, lib=_LIBRARY)
+        if gradient:
+            torch.library.register_autograd(op, gradient.backward, setup_context=gradient.save, lib=_LIBRARY)
+        recorded = _with_gradient(function, gradient) if gradient else function
+
+        def call(*arguments: Any) -> Any:
+            if torch.compiler.is_compiling() or _is_watched(arguments[0]):
+                return op(*arguments) if gradient else op(*map(_detached, arguments))
+            return recorded(*arguments) if gradient and torch.is_grad_enabled() else function(*arguments)
+
+        return cast(_Function, call)
+
+    return register
+
+
+def _is_watched(first: Tensor) -> bool:
+    return bool(
+        type(first) not in PLAIN_TENSORS
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._get_tracing_state()
+        or not torch._C._has_storage(first)  # a batch of gradients, under vmap
+    )
+
+
+def _with_gradient(function: Callable[..., Tensor], gradient: Gradient) -> Callable[..., Any]:
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        output = function(*arguments)
+        gradient.save(ctx, arguments, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(gradient.backward)}
+    recorded: Any = type(f"Fusedlab{function.__name__.title()}", (torch.autograd.Function,), methods)
+    # Past `Function.apply`, whose work is all for torch.func: under that, the modules have fallen back.
+    return cast(Callable[..., Any], super(torch.autograd.Function, recorded).apply)
+
+
+def differentiable_gradients(
+    op: str, reference: Callable[..., Tensor], inputs: Sequence[Tensor | None], dy: Tensor
+) -> list[Tensor | None]:
+    """The gradients of `reference(*inputs)` from PyTorch's own ops, for a backward pass to be differentiated."""
+    note_fallback(op, "a second derivative is wanted")
+    # Fresh views, or an input that was computed from another would pass its gradient on here and again outside.
+    views = [None if tensor is None else tensor.view_as(tensor) for tensor in inputs]
+    wanted = [view for view in views if view is not None and view.requires_grad]
+    found = iter(torch.autograd.grad(reference(*views), wanted, dy, create_graph=True) if wanted else ())
+    return [next(found) if view is not None and view.requires_grad else None for view in views]
+
+
+def dense(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else tensor.contiguous()
+
+
+def _detached(argument: Any) -> Any:
+    return argument.detach() if isinstance(argument, Tensor) and argument.requires_grad else argument

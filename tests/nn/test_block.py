@@ -1,0 +1,70 @@
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.layers import Target, assert_close, assert_matches_pytorch, randomized
+from torch import nn
+
+from fusedlab.nn import DilatedResidualBlock
+from fusedlab.nn.block import norm_relu_conv
+
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize(("channels", "taps", "dilation", "length"), [(16, 3, 8, 300), (11, 4, 3, 37)])
+def test_block(channels, taps, dilation, length, training, target):
+    block = randomized(DilatedResidualBlock(channels, taps, dilation)).train(training)
+    assert_matches_pytorch(block, torch.randn(2, channels, length), target)
+
+
+@settings(max_examples=3)
+@given(st.integers(1, 20), st.integers(1, 5), st.integers(1, 40), st.integers(1, 3), st.integers(4, 50))
+def test_any_small_block(target, channels, taps, dilation, batch, length):
+    block = randomized(DilatedResidualBlock(channels, taps, dilation))
+    assert_matches_pytorch(block, torch.randn(batch, channels, length), target)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tier", ["fp32", "wmma", "wgmma"])
+@pytest.mark.parametrize(
+    ("channels", "taps", "dilation", "length"),
+    [
+        (256, 3, 128, 4096),
+        (32, 11, 4, 15000),
+        (32, 21, 10, 5001),
+        (32, 41, 25, 6000),
+        (200, 5, 2, 777),
+        (48, 41, 1, 900),
+    ],
+)
+def test_large_blocks(channels, taps, dilation, length, tier):
+    target, block = Target("cuda", tier), randomized(DilatedResidualBlock(channels, taps, dilation))
+    # Among millions of inputs some lie within rounding of the ReLU's corner, where the gradient jumps. Keep off it.
+    x = torch.randn(5, channels, length).sign() * (1 + torch.rand(5, channels, length))
+    block.norm.bias.data.mul_(0.2)
+    assert_matches_pytorch(block, x, target, tolerance=2 * target.tolerance)
+
+
+def test_the_fused_op_takes_other_channel_counts_and_any_residual(target):
+    norm, conv = randomized(nn.BatchNorm1d(5)).to(target.device), nn.Conv1d(5, 9, 3, stride=2).to(target.device)
+    x = torch.randn(2, 5, 21, device=target.device, requires_grad=True)
+    residual = torch.randn(2, 9, 10, device=target.device, requires_grad=True)
+    dy = torch.randn_like(residual)
+    with target.running() as log:
+        y = norm_relu_conv(x, norm, None, conv, residual)
+        gradients = torch.autograd.grad(y, (x, residual, conv.weight), dy)
+    assert not log.fallbacks
+
+    expected = residual + conv.double()(norm.double()(x.double()).relu())
+    assert_close(y, expected, target.tolerance)
+    for got, exact in zip(gradients, torch.autograd.grad(expected, (x, residual, conv.weight), dy), strict=True):
+        assert_close(got, exact, target.tolerance)
+
+
+def test_results_repeat_bit_for_bit(target):
+    block = DilatedResidualBlock(8, 3, 2).to(target.device)
+    x = torch.randn(2, 8, 100 if target.device == "cpu" else 100_000, device=target.device, requires_grad=True)
+    with target.running():
+        first, second = ([y := block(x), *torch.autograd.grad(y, (x, *block.parameters()), x)] for _ in range(2))
+    assert all(map(torch.equal, first, second))

@@ -1,0 +1,197 @@
+"""What `fuse` finds, and that the model stays the same model."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from support.cases import Unit, assert_same_step, case, exact_step, kernels_in, step
+from support.layers import EXACT, Target
+from support.resnet import resnet18
+from support.written import Written, fuse_and_report
+from torch import nn
+from torch.nn import functional as F
+
+import fusedlab
+from fusedlab.bench.networks import SpliceNet
+
+CHAIN, RESIDUAL = "fused BatchNorm1d -> ReLU -> Conv1d", "fused BatchNorm1d -> ReLU -> Conv1d + residual"
+LINEAR = "fused Linear -> scale -> BatchNorm1d"
+SIMULATOR = Target("cpu", "fp32")
+
+
+def statement_by_statement(self, x):
+    y = self.norm(x)
+    y.relu_()
+    y = self.conv(y)
+    y += x
+    return y
+
+
+def in_place_on_the_input(self, x):
+    y = 2 * x
+    alias = y
+    y += self.conv(F.relu(self.norm(x)))
+    return alias
+
+
+def with_other_work(self, x):
+    batch, channels, _ = x.shape
+    y = self.conv(self.relu(self.norm(x))) + x[:, :, : x.size(2)]
+    if self.absent is not None:
+        y = self.absent(y)
+    return F.gelu(torch.cat([y, -x], dim=1).view(batch, 2 * channels, -1) / self.factor)
+
+
+def in_a_loop(self, x):
+    for norm, _, conv in [self.body, self.body]:
+        x = x + conv(norm(x).relu())
+    return x
+
+
+def preactivated(norm, x):
+    return torch.relu(norm(x))
+
+
+def scaled_in_place(self, x):
+    y = self.linear(x[:, 0, :6])
+    y *= self.scale
+    return self.norm(y)
+
+
+FORWARDS = {
+    "F.relu": (lambda self, x: self.conv(F.relu(self.norm(x))), CHAIN),
+    "torch.relu and +": (lambda self, x: x + self.conv(torch.relu(self.norm(x))), RESIDUAL),
+    ".relu() and torch.add": (lambda self, x: torch.add(self.conv(self.norm(x).relu()), x), RESIDUAL),
+    "inplace=True and .add_": (lambda self, x: self.conv(F.relu(self.norm(x), inplace=True)).add_(x), RESIDUAL),
+    "a ReLU module": (lambda self, x: self.conv(self.relu(self.norm(x))) + x.flip(0), CHAIN),
+    "relu_ and +=": (statement_by_statement, RESIDUAL),
+    "+= on the residual": (in_place_on_the_input, CHAIN),
+    "a weighted add": (lambda self, x: torch.add(x, self.conv(self.norm(x).relu()), alpha=2), CHAIN),
+    "an output used twice": (lambda self, x: ((y := self.conv(self.norm(x).relu())) + x) * y, CHAIN),
+    "a Sequential": (lambda self, x: x + self.body(x), RESIDUAL),
+    "other work": (with_other_work, RESIDUAL),
+    "a loop": (in_a_loop, RESIDUAL),
+    "a function": (lambda self, x: x + self.conv(preactivated(self.norm, x)), RESIDUAL),
+    "a method": (lambda self, x: x + self.branch(x), RESIDUAL),
+    "scale": (lambda self, x: self.norm(self.linear(x[:, 0, :6]) * self.scale), LINEAR),
+    "scale first": (lambda self, x: self.norm(torch.mul(self.scale, self.linear(x[:, 0, :6]))), LINEAR),
+    "a number as scale": (lambda self, x: self.norm(self.linear(x[:, 0, :6]) * self.factor), LINEAR),
+    "*=": (scaled_in_place, LINEAR),
+}
+
+
+@pytest.mark.parametrize("spelling", FORWARDS)
+def test_every_spelling_is_found(spelling, capsys):
+    forward, outcome = FORWARDS[spelling]
+    model, x = Written.with_forward(forward), torch.randn(5, 4, 12)
+    twin = copy.deepcopy(model)
+    assert fuse_and_report(model, capsys)["norm"] == outcome
+    with SIMULATOR.running() as log:
+        assert_same_step(step(model, x), exact_step(twin, x), 5 * EXACT)
+    assert "batchnorm_update" in kernels_in(log) and not log.fallbacks
+
+
+@pytest.mark.parametrize("spelling", ["relu_ and +=", "torch.relu and +", "*=", "scale"])
+def test_falling_back_keeps_the_dtype_of_an_operator_in_place(spelling):
+    model, x = Written.with_forward(FORWARDS[spelling][0]), torch.randn(5, 4, 12)
+    with torch.autocast("cpu", torch.bfloat16):
+        expected, y = model(x), fusedlab.fuse(model)(x)
+    assert y.dtype == expected.dtype and torch.equal(y, expected)
+
+
+def test_a_residual_that_broadcasts_is_added_by_pytorch():
+    model = Written.with_forward(lambda self, x: x[:1] + self.body(x) + self.body(x).add(x.size(0)))
+    twin, x = copy.deepcopy(model), torch.randn(3, 4, 12)
+    with SIMULATOR.running() as log:
+        assert_same_step(step(fusedlab.fuse(model), x), exact_step(twin, x), EXACT)
+    assert log.launches and [fallback.op for fallback in log.fallbacks] == ["add", "add"]
+
+
+def test_runs_inside_a_longer_sequential(capsys):
+    model = nn.Sequential(nn.Tanh(), *Unit().body, *Unit().body, nn.BatchNorm1d(4), nn.ReLU())
+    twin, x = copy.deepcopy(model), torch.randn(3, 4, 12)
+    report = fuse_and_report(model, capsys)
+    assert report == {"1": CHAIN, "4": CHAIN, "7": "left: alone, it is no faster than PyTorch's"}
+    with SIMULATOR.running():
+        assert_same_step(step(model, x), exact_step(twin, x), 5 * EXACT)
+
+
+def test_splicenet_has_every_unit_fused(capsys):
+    outcomes = list(fuse_and_report(SpliceNet(), capsys).values())
+    assert outcomes[1:-1] == [CHAIN, RESIDUAL] * 16
+
+
+def test_resnet_has_its_wide_unstrided_convolutions_replaced(capsys):
+    outcomes = list(fuse_and_report(resnet18(width=16), capsys).values())
+    assert outcomes.count("replaced") == 13 and len(outcomes) == 20
+
+
+def test_a_replaced_convolution_keeps_its_identity_and_hooks(usual):
+    conv, x = nn.Conv1d(16, 16, 2).to(usual.device), torch.randn(1, 16, 8, device=usual.device)
+    conv.register_forward_hook(lambda _, inputs, y: -y)
+    twin = copy.deepcopy(conv)
+    assert fusedlab.fuse(nn.ModuleDict({"a": conv.cpu()}))["a"] is conv
+    with usual.running() as log:
+        assert_same_step(step(conv.to(usual.device), x), exact_step(twin, x), usual.tolerance)
+    assert log.launches
+
+
+def test_the_model_stays_the_same_model():
+    model = Written.with_forward(statement_by_statement)
+    kind, text, tensors = type(model), repr(model), model.state_dict(keep_vars=True)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1)
+    assert fusedlab.fuse(fusedlab.fuse(model)) is model
+    assert type(model) is kind and repr(model) == text and model.factor == 1.5
+    after = model.state_dict(keep_vars=True)
+    assert list(after) == list(tensors) and all(after[name] is tensor for name, tensor in tensors.items())
+
+    before = model.conv.weight.clone()
+    with SIMULATOR.running() as log:
+        model(x=torch.randn(3, 4, 12)).square().mean().backward()
+    optimizer.step()
+    assert kernels_in(log).count("batchnorm_update") == 1 and not torch.equal(model.conv.weight, before)
+
+
+LATER_CHANGES = {
+    "a number": lambda model: setattr(model, "factor", 4.0),
+    "a child where there was none": lambda model: setattr(model, "absent", nn.Tanh()),
+    "another child": lambda model: setattr(model, "relu", nn.SiLU()),
+    "a longer Sequential": lambda model: model.body.append(nn.Tanh()),
+    "a hook on the Sequential": lambda model: model.body.register_forward_hook(lambda _, inputs, y: -y),
+    "a hook on the model": lambda model: model.register_forward_hook(lambda _, inputs, y: -y),
+    "another method": lambda model: setattr(model, "branch", torch.sin),
+    "eval": nn.Module.eval,
+}
+
+
+@pytest.mark.parametrize("change", LATER_CHANGES)
+def test_a_later_change_counts(change):
+    model = Written.with_forward(lambda self, x: with_other_work(self, self.body(self.branch(x))))
+    twin, x = copy.deepcopy(model), torch.randn(3, 4, 12)
+    before = fusedlab.fuse(copy.deepcopy(model))(x)
+    assert "forward" in vars(fusedlab.fuse(model))
+    LATER_CHANGES[change](model)
+    LATER_CHANGES[change](twin)
+    y = model(x)
+    assert torch.equal(y, twin(x)) and not torch.equal(y, before)
+
+
+def test_a_pickle_follows_its_class_as_that_is_now(monkeypatch):
+    model, twin, x = case("fused", "cpu")
+    stored = pickle.dumps(model)
+    monkeypatch.setattr(Unit, "forward", lambda self, x: x - self.body(x))
+    assert torch.equal(pickle.loads(stored)(x), twin(x))
+    monkeypatch.setattr(Unit, "forward", lambda self, x, gain=1: gain * self.body(x))
+    assert torch.equal(pickle.loads(stored)(x, gain=2), twin(x, gain=2))
+
+
+def test_a_replica_runs_on_its_own_children():
+    model, _, _ = case("fused", "cpu")
+    replica = model._replicate_for_data_parallel()  # as `nn.DataParallel` makes one for each GPU
+    assert replica.forward.__self__ is replica
+
+
+def test_only_a_module_can_be_fused():
+    with pytest.raises(TypeError, match="not a function"):
+        fusedlab.fuse(preactivated)

@@ -1,0 +1,58 @@
+"""`torch.library.opcheck` on every operator, with the arguments that the modules really pass."""
+
+import pytest
+import torch
+from support.cases import case, step
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+WITH_GRADIENT = ("conv", "normalize")
+# For each operator, the cases that call it.
+CALLERS = {
+    "conv": ["block", "channels last"],
+    "conv_input_gradient": ["block", "channels last"],
+    "conv_weight_gradient": ["block", "channels last"],
+    "conv_bias_gradient": ["only the bias"],
+    "measure": ["block", "linear"],
+    "recall": ["eval"],
+    "normalize": ["linear", "batchnorm"],
+    "parameter_gradients": ["block", "linear"],
+    "input_gradients": ["block", "linear", "eval"],
+}
+
+
+class Calls(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.arguments = {}
+
+    def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
+        if op.namespace == "fusedlab":
+            self.arguments[op] = tree_map_only(torch.Tensor, torch.clone, arguments)
+        return op(*arguments, **keywords or {})
+
+
+def calls_of(caller, device):
+    name = {"channels last": "conv2d", "only the bias": "conv1d", "eval": "batchnorm"}.get(caller, caller)
+    module, _, x = case(name, device)
+    if caller == "only the bias":
+        module.weight.requires_grad_(False)
+    with Calls() as calls:
+        step(module.train(caller != "eval"), x.to(memory_format=torch.channels_last) if x.dim() == 4 else x)
+    return calls.arguments
+
+
+def test_no_operator_is_left_out():
+    registered = {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("fusedlab::")}
+    assert registered == {f"fusedlab::{name}" for name in CALLERS}
+
+
+@pytest.mark.parametrize(("name", "caller"), [(name, caller) for name in CALLERS for caller in CALLERS[name]])
+def test_opcheck(name, caller, usual):
+    op = getattr(torch.ops.fusedlab, name).default
+    with usual.running():
+        arguments = calls_of(caller, usual.device)[op]
+        for declared, argument in zip(op._schema.arguments, arguments, strict=True):
+            if isinstance(argument, torch.Tensor):
+                argument.requires_grad_(name in WITH_GRADIENT and declared.name != "table")
+        assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}

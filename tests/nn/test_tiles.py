@@ -1,0 +1,33 @@
+import ctypes
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fusedlab.ops.conv import tiles
+from fusedlab.ops.conv.geometry import Axis, ConvShape, Layer, Sizes
+from fusedlab.ops.shipped import Divisor
+
+CHANNELS = st.integers(1, 3000)
+AXES = st.builds(Axis, st.integers(1, 130), st.integers(1, 3), st.integers(1, 1000), st.integers(0, 500))
+
+
+@settings(max_examples=300)
+@given(st.builds(Layer, AXES, AXES, st.just(1), CHANNELS, CHANNELS, st.booleans(), st.booleans()))
+def test_every_layer_has_tiles_within_hoppers_shared_memory(layer):
+    for tile in (tiles.forward_tile(layer, False), tiles.forward_tile(layer, True), tiles.gradient_tile(layer)):
+        assert tile.stages >= 2 and tile.shared_bytes <= 227 * 1024
+        assert layer.x.taps % tile.taps == 0
+
+
+@settings(max_examples=300)
+@given(st.integers(1, 2**30), st.integers(0, 2**31 - 1))
+def test_a_divisor_divides_exactly(value, dividend):
+    divisor = Divisor(value)
+    for near in (dividend, dividend // value * value, max(0, dividend // value * value - 1)):
+        assert ctypes.c_uint((near * divisor.multiplier >> 32) + near).value >> divisor.shift == near // value
+
+
+def test_positions_that_would_overflow_an_int_are_refused():
+    with pytest.raises(RuntimeError, match="a channel holds 2147483648 values"):
+        ConvShape(Sizes(2**11, 1, 2**20, 1, 2**20))
