@@ -1,0 +1,1 @@
+"""Times the modules against PyTorch eager and `torch.compile`."""
