@@ -1,0 +1,98 @@
+"""The learner's latest answer to each exercise, and the help that they can ask for."""
+
+import difflib
+import html
+from collections import Counter
+
+from fusedlab.workbook import cells, output
+from fusedlab.workbook.declaration import Answer, Exercise
+from fusedlab.workbook.exercises import exercise
+from fusedlab.workbook.verdict import Verdict
+
+_DIFF_COLOURS = {"+": "#2e9e5b", "-": "#e0524d"}
+
+_passing: dict[str, Answer] = {}
+_hints_given: Counter[str] = Counter()
+
+
+class NotDoneYet(NotImplementedError):
+    """A cell needs a kernel that the learner has not finished. In a notebook this is a notice, not a traceback."""
+
+    def __init__(self, what: str, remedy: str) -> None:
+        super().__init__(f"{what} is {cells.NOT_DONE}. {remedy}")
+
+
+def submit(name: str, source: str) -> Verdict:
+    """Checks an answer. From here on the one before it no longer counts, even if the check is interrupted."""
+    submitted = Answer(exercise(name), source)
+    withdraw(name)
+    verdict = submitted.check()
+    if verdict.passed:
+        _passing[name] = submitted
+    return verdict
+
+
+def withdraw(name: str) -> None:
+    _passing.pop(name, None)
+
+
+def forget() -> None:
+    _passing.clear()
+    _hints_given.clear()
+
+
+def passing(name: str) -> Answer | None:
+    return _passing.get(name)
+
+
+def answer(name: str) -> Answer:
+    """The learner's own answer. Unless its latest run passed, the cell stops here and says so."""
+    if found := passing(exercise(name).name):
+        return found
+    raise NotDoneYet(name, f"This cell uses your answer, so run it again once `%%cuda {name}` passes.")
+
+
+def shipped(name: str) -> Answer:
+    """The course's solution, to run beside the learner's: for a lesson that builds on an earlier one."""
+    return Answer(exercise(name), exercise(name).solution)
+
+
+def hint(name: str) -> output.Output:
+    """One more hint at each call."""
+    hints = exercise(name).hints
+    _hints_given[name] += 1
+    lines = [f"Hint {number} of {len(hints)}: {text}" for number, text in enumerate(hints[: _hints_given[name]], 1)]
+    if _hints_given[name] >= len(hints):
+        lines.append(f'That is the last hint. `workbook.solution("{name}")` shows the solution.')
+    return output.Output("\n".join(lines), "".join(map(output.paragraph, lines)))
+
+
+def solution(name: str) -> output.Output:
+    return output.Output(exercise(name).solution, output.listing(exercise(name).solution))
+
+
+def with_help(verdict: Verdict, asked: Exercise) -> output.Output:
+    """A verdict, and under it the hints. Each opens onto the next, and the last onto the solution."""
+    if verdict.passed:
+        return verdict.shown()
+    folded = output.folded("The solution", output.listing(asked.solution))
+    for number, text in reversed(list(enumerate(asked.hints, 1))):
+        folded = output.folded(f"Hint {number} of {len(asked.hints)}", output.paragraph(text), folded)
+    return verdict.shown(f'For a hint, run workbook.hint("{asked.name}").', folded)
+
+
+def diff(before: str, after: str, context_lines: int = 3) -> output.Output:
+    """The change from one source to another, without the marks around solutions."""
+    changes = difflib.unified_diff(_unmarked(before), _unmarked(after), n=context_lines, lineterm="")
+    lines = ["  ..." if line.startswith("@@") else line for line in list(changes)[3:]] or ["(no change)"]
+    marked = (
+        f'<span style="color: {colour}">{html.escape(line)}</span>'
+        if (colour := _DIFF_COLOURS.get(line[0]))
+        else html.escape(line)
+        for line in lines
+    )
+    return output.Output("\n".join(lines), output.preformatted("\n".join(marked)))
+
+
+def _unmarked(source: str) -> list[str]:
+    return [line for line in source.strip().splitlines() if not cells.is_mark(line)]

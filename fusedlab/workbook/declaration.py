@@ -1,0 +1,189 @@
+"""How an exercise is declared, and how an answer to it is run and checked."""
+
+import contextlib
+import functools
+import io
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fusedlab import sim
+from fusedlab.errors import KernelError
+from fusedlab.paths import KERNELS
+from fusedlab.runtime import context
+from fusedlab.runtime.kernel import Kernel
+from fusedlab.workbook import cells, checker, newcomers, verdict
+from fusedlab.workbook.cases import Case
+from fusedlab.workbook.poison import Poisoning
+from fusedlab.workbook.timing.ladder import Ladder
+from fusedlab.workbook.verdict import Verdict
+
+
+class Kernels:
+    """The `__global__` functions of one source, as `kernels.relu` or `kernels["tile<64>"]`."""
+
+    def __init__(self, source: str) -> None:
+        self._named = functools.cache(functools.partial(Kernel, source))
+
+    def __getitem__(self, name: str) -> Kernel:
+        return self._named(name)
+
+    def __getattr__(self, name: str) -> Kernel:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
+
+
+@dataclass(frozen=True, eq=False)
+class Technique:
+    """How a right answer must work, judged by a count as a ratio to a reference kernel's, under the same compiler."""
+
+    missing: str  # completes "correct, but ...", as in "not hoisted yet"
+    advice: str
+    counted: str  # what `measure` counts, as in "comparisons per input channel"
+    measure: Callable[["Answer"], float]
+    at_most: float | None = None
+    at_least: float | None = None
+    against: str | None = None  # the reference kernel's file in kernels/; by default, the solution
+
+    def __post_init__(self) -> None:
+        if self.at_most is None and self.at_least is None:
+            raise ValueError("a technique needs at_most or at_least")
+
+    def allows(self, count: float, reference: float) -> bool:
+        too_many = self.at_most is not None and count > self.at_most * reference
+        return not too_many and (self.at_least is None or count >= self.at_least * reference)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Exercise:
+    name: str  # learners' notebooks hold it, so it never changes
+    lesson: str
+    title: str
+    file: str  # the solution, in kernels/
+    launch: Callable[..., Any]  # (kernels, **case) -> outputs
+    reference: Callable[..., Any]  # (**case) -> outputs
+    cases: Sequence[Mapping[str, Any]]
+    hints: Sequence[str]
+    slips: Sequence[checker.Slip] = ()
+    techniques: Sequence[Technique] = ()
+    tolerance: float = 1e-4
+    absolute_tolerance: float = 0
+    arch: str = "sm_75"  # the oldest that has the instructions it needs
+    ladder: Ladder | None = None
+    rung: str = ""  # its label on the ladder
+    ladder_launch: Callable[..., Any] | None = None  # where `launch` does not take the ladder's case
+
+    def __repr__(self) -> str:
+        return f"<Exercise {self.name}, of lesson {self.lesson}>"
+
+    @property
+    def solution(self) -> str:
+        return (KERNELS / self.file).read_text(encoding="utf-8")
+
+    @property
+    def skeleton(self) -> str:
+        return cells.blank(self.solution)
+
+    @property
+    def simulated_arch(self) -> str:
+        return max(self.arch, context.DEFAULT_ARCH)
+
+    def check(self, source: str, *, device: str = "cpu") -> Verdict:
+        """The verdict on `source`: its results first, and then its technique."""
+        if not isinstance(source, str):
+            raise TypeError(f"check takes the kernel's source as a str, not {type(source).__name__}")
+        return Answer(self, source).check(device)
+
+
+class Answer:
+    """One source for an exercise. Call it with the arguments of a case, to get the outputs."""
+
+    def __init__(self, exercise: Exercise, source: str) -> None:
+        self.exercise = exercise
+        self.source = source
+        self.kernels = Kernels(source)
+
+    def __repr__(self) -> str:
+        return f"<Answer to {self.exercise.name}>"
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        case = Case(dict([*enumerate(arguments), *keywords.items()])).drawn()
+        with context.simulate(self.exercise.simulated_arch), Poisoning():
+            return case.call(functools.partial(self.exercise.launch, self.kernels))
+
+    def runs(self, *arguments: Any, trace: bool = False, debug: bool = False, **keywords: Any) -> list[sim.Run]:
+        """Simulates a call, and gives the run of each launch."""
+        with context.record() as log, context.instrument(debug=debug, trace=trace):
+            self(*arguments, **keywords)
+        runs = [launch.run for launch in log.launches if launch.run is not None]
+        if not runs:
+            raise ValueError("nothing was simulated: counters and traces need CPU tensors")
+        return runs
+
+    def run(self, *arguments: Any, **keywords: Any) -> sim.Run:
+        """The first of `runs`."""
+        return self.runs(*arguments, **keywords)[0]
+
+    def count(self, *arguments: Any, **keywords: Any) -> sim.Counters:
+        """The counters of `runs`, added up."""
+        return sum((run.counters for run in self.runs(*arguments, **keywords)), sim.Counters())
+
+    def check(self, device: str = "cpu") -> Verdict:
+        return replace(self._judge(device), subject=self.exercise.name)
+
+    def _judge(self, device: str) -> Verdict:
+        exercise = self.exercise
+        if cells.same_code(self.source, exercise.skeleton) or cells.same_code(self.source, ""):
+            return verdict.of_blank()
+        printouts: list[io.StringIO] = []
+
+        def launch(**case: Any) -> Any:
+            printouts.append(io.StringIO())
+            with contextlib.redirect_stdout(printouts[-1]):
+                return exercise.launch(self.kernels, **case)
+
+        with context.simulate(exercise.simulated_arch):
+            found = checker.check(
+                launch,
+                exercise.reference,
+                exercise.cases,
+                tolerance=exercise.tolerance,
+                absolute_tolerance=exercise.absolute_tolerance,
+                slips=exercise.slips,
+                device=device,
+            )
+        if found.passed:
+            with contextlib.redirect_stdout(io.StringIO()):
+                return replace(self._judge_technique(found), printed=printouts[0].getvalue())
+        if found.case and (habit := newcomers.python_habit(self.source)):
+            found = replace(found, advice=habit)
+        if cells.has_empty_gap(self.source):
+            found = replace(found, advice=f"{found.advice} A pair of YOUR CODE marks is still empty.".strip())
+        return replace(found, printed=printouts[-1].getvalue())
+
+    def _judge_technique(self, passed: Verdict) -> Verdict:
+        for technique in self.exercise.techniques:
+            try:
+                count = technique.measure(self)
+            except KernelError as error:
+                return verdict.of_error(error)
+            reference = _reference_count(self.exercise, technique)
+            if not technique.allows(count, reference):
+                limits = {"at most": technique.at_most, "at least": technique.at_least}
+                wanted = " and ".join(f"{word} {r * reference:,.6g}" for word, r in limits.items() if r is not None)
+                measured = f"Counted {technique.counted}: {count:,.6g}. Passing takes {wanted}."
+                summary = f"correct, but {technique.missing}"
+                return Verdict("technique", summary, advice=technique.advice, measured=measured)
+        return passed
+
+
+@functools.cache
+def _reference_count(exercise: Exercise, technique: Technique) -> float:
+    source = (KERNELS / (technique.against or exercise.file)).read_text(encoding="utf-8")
+    return technique.measure(Answer(exercise, source))
+
+
+def blocks(count: int, per_block: int) -> int:
+    """How many blocks cover `count` items."""
+    return (count + per_block - 1) // per_block

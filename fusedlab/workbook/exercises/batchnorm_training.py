@@ -1,0 +1,199 @@
+"""BatchNorm's whole training pass: its ladder, and lesson 05's last exercise, which does it in one launch."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fusedlab.paths import KERNELS
+from fusedlab.workbook.cases import Random
+from fusedlab.workbook.checker import Slip
+from fusedlab.workbook.compare import Mismatch
+from fusedlab.workbook.declaration import Exercise, Kernels, Technique, blocks
+from fusedlab.workbook.exercises.batchnorm_parts import (
+    BATCHNORM_APPLY,
+    RUNNING_UPDATE,
+    THREADS,
+    Outputs,
+    affine,
+    cloned,
+    launch_apply,
+    normalized,
+    running,
+)
+from fusedlab.workbook.timing.ladder import Ladder, Rung, calling
+
+FULL_BLOCK = 1024  # at full size, where a block has a whole channel to read
+
+
+@functools.cache
+def kernels_of(file: str) -> Kernels:
+    """The course's own kernels, to complete an op of which an exercise is one step."""
+    return Kernels((KERNELS / file).read_text(encoding="utf-8"))
+
+
+def training_pass(
+    x: Tensor, weight: Tensor, bias: Tensor, running_mean: Tensor, running_var: Tensor, momentum: float, eps: float
+) -> Tensor:
+    return functional.batch_norm(x, running_mean, running_var, weight, bias, True, momentum, eps)
+
+
+def in_three_launches(
+    kernels: Kernels,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    momentum: float,
+    eps: float,
+    threads: int = FULL_BLOCK,
+    channels_per_block: int = 1,
+) -> Outputs:
+    """The training pass around any `channel_statistics` kernel."""
+    batch, channels, length = x.shape
+    mean, variance = x.new_empty(channels), x.new_empty(channels)
+    kernels.channel_statistics[blocks(channels, channels_per_block), threads](x, mean, variance, *x.shape)
+    update = kernels_of(RUNNING_UPDATE.file).running_update[blocks(channels, THREADS), THREADS]
+    update(mean, variance, running_mean, running_var, channels, batch * length, momentum)
+    return launch_apply(kernels_of(BATCHNORM_APPLY.file), x, mean, variance, weight, bias, eps)
+
+
+def in_one_launch(
+    kernels: Kernels,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+    threads: int = FULL_BLOCK,
+) -> Outputs:
+    y = torch.empty_like(x)
+    kernels.batchnorm_fused[x.shape[1], threads](x, weight, bias, y, running_mean, running_var, *x.shape, momentum, eps)
+    return {"y": y}
+
+
+def _serially(**case: Any) -> Outputs:
+    return in_three_launches(kernels_of("batchnorm/serial.cu"), **case, threads=32, channels_per_block=32)
+
+
+def _prepare_module(x: Tensor, momentum: float, eps: float, **state: Tensor) -> Callable[[], Tensor]:
+    from fusedlab.nn import BatchNorm1d
+
+    module = BatchNorm1d(x.shape[1], eps=eps, momentum=momentum, device=x.device)
+    module.load_state_dict(state, strict=False)
+    return lambda: module(x)
+
+
+def training_case(batch: int, channels: int, length: int, momentum: float, eps: float, **rest: Any) -> dict[str, Any]:
+    x = Random(batch, channels, length, mean=1, std=2)
+    return {"x": x, **affine(channels), **running(channels), "momentum": momentum, "eps": eps, **rest}
+
+
+BATCHNORM_LADDER = Ladder(
+    name="batchnorm",
+    title="BatchNorm1d in training: batch 16, 256 channels, length 8192",
+    case=training_case(16, 256, 8192, momentum=0.1, eps=1e-5),
+    reference=training_pass,
+    flops=6 * 16 * 256 * 8192,
+    bytes=12 * 16 * 256 * 8192,  # x is read twice, as it is too large for the cache
+    rungs=[
+        Rung("a thread per channel", calling(_serially), "step", lesson="04"),
+        Rung("fusedlab.nn", _prepare_module, "final"),
+        Rung("cuDNN", calling(training_pass)),
+    ],
+)
+
+
+def launch_fused(
+    kernels: Kernels, running_mean: Tensor, running_var: Tensor, threads: int = THREADS, **case: Any
+) -> Outputs:
+    moved = cloned(running_mean, running_var)
+    return {**in_one_launch(kernels, **moved, **case, threads=threads), **moved}
+
+
+def trained(
+    x: Tensor,
+    running_mean: Tensor,
+    running_var: Tensor,
+    momentum: float,
+    threads: int,
+    corrections: tuple[int, int] = (0, 1),
+    **case: Any,
+) -> Outputs:
+    """`corrections` are taken from the count: for the variance that normalises, and for the running one."""
+    mean = x.mean((0, 2))
+    used, kept = (x.var((0, 2), correction=correction) for correction in corrections)
+    moved = {"running_mean": running_mean.lerp(mean, momentum), "running_var": running_var.lerp(kept, momentum)}
+    return {"y": normalized(x, mean, used, **case), **moved}
+
+
+def _only_thread_0_is_right(mismatch: Mismatch) -> bool:
+    return mismatch.name == "y" and bool(mismatch.wrong[..., 1:].all() and not mismatch.wrong[..., 0].any())
+
+
+BATCHNORM_FUSED = Exercise(
+    name="batchnorm_fused",
+    lesson="05",
+    title="BatchNorm in training, in one launch",
+    file="batchnorm/one_launch.cu",
+    launch=launch_fused,
+    reference=trained,
+    cases=[
+        training_case(2, 2, 3, momentum=0.3, eps=0.5, threads=64),
+        training_case(3, 1, 32, momentum=1.0, eps=1e-5, threads=32),
+        training_case(2, 3, 150, momentum=0.1, eps=1e-5, threads=128),
+    ],
+    hints=[
+        "Only thread 0 has the right `total`. Let it work out the mean and the gain, and store them in two "
+        "`__shared__` floats. It moves the running statistics too, inside the same `if`.",
+        "The output uses `total.m2 / total.count`, and `running_var` uses `total.m2 / (total.count - 1)`. Put "
+        "`__syncthreads()` after the `if`, where every thread reaches it.",
+        "The second gap has the same two loops as the first half of the kernel. `y` takes the same index as `x`, "
+        "`(sample * channels + channel) * length + position`.",
+    ],
+    slips=[
+        Slip(
+            "`running_var` moved towards the biased variance. It takes `total.m2 / (total.count - 1)`.",
+            like=functools.partial(trained, corrections=(0, 0)),
+        ),
+        Slip(
+            "The output is normalised with the unbiased variance. Only `running_var` takes that one.",
+            like=functools.partial(trained, corrections=(1, 1)),
+        ),
+        Slip(
+            "The two shares are swapped. `momentum` is the share of the new batch.",
+            like=lambda momentum, **case: trained(**case, momentum=1 - momentum),
+        ),
+        Slip(
+            "Only thread 0 has the right `total`, and only its outputs are right. Every thread must store its own "
+            "positions, with the mean and the gain that thread 0 left in `__shared__`.",
+            when=_only_thread_0_is_right,
+        ),
+        Slip(
+            "Only thread 0 may write the shared values and the running statistics, and the others must wait at a "
+            "`__syncthreads()` before they read. In the loop, each position belongs to one thread.",
+            kind="race",
+        ),
+        Slip("Put a `__syncthreads()` between thread 0's stores and the others' reads.", kind="uninitialized"),
+        Slip("Every thread must reach `__syncthreads()`, so it goes after the `if`.", kind="barrier"),
+    ],
+    techniques=[
+        Technique(
+            missing="the threads do not share the stores",
+            advice="Each output needs one thread, and each thread its share. Start at `threadIdx.x`, and step by "
+            "`blockDim.x`, as the loop that reads `x` does.",
+            counted="stores, once for each warp",
+            measure=lambda answer: answer.count(**training_case(1, 1, 128, 0.1, 1e-5, threads=64)).global_stores,
+            at_most=1.5,
+        )
+    ],
+    ladder=BATCHNORM_LADDER,
+    rung="one launch",
+    ladder_launch=in_one_launch,
+)

@@ -1,0 +1,92 @@
+"""Gives each learner a mark for each exercise. An answer that several hand in is checked once."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+from fusedlab import workbook
+from fusedlab.workbook import cells
+from fusedlab.workbook.grading import includes, workers
+from fusedlab.workbook.grading.answers import Answer, Work
+
+MAX_ANSWER_CHARACTERS = 100_000
+MAX_CAUSE_CHARACTERS = 6_000
+
+
+@dataclass(frozen=True)
+class Mark:
+    passed: bool
+    cause: str  # of a failure
+    attempted: bool = True
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    exercise: str
+    source: str
+
+
+Progress = Callable[[Iterator[tuple[Job, Mark | workers.Lost]], int], Iterable[tuple[Job, Mark | workers.Lost]]]
+
+
+def mark_all(
+    works: Mapping[str, Work], processes: int, seconds: float, progress: Progress = lambda results, total: results
+) -> dict[str, dict[str, Mark]]:
+    """The marks by learner and exercise."""
+    names = [exercise.name for exercise in workbook.exercises()]
+    # Exercise by exercise, so that a worker can reuse what it worked out about one.
+    plans = {
+        (name, answer.source): _plan(name, answer.source)
+        for name in names
+        for work in works.values()
+        for answer in work.answers.get(name, ())
+    }
+    jobs = list(dict.fromkeys(plan for plan in plans.values() if isinstance(plan, Job)))
+    with closing(workers.run_all(_prepare, jobs, processes, seconds)) as running:
+        results = dict(progress(running, len(jobs)))
+
+    def mark(name: str, answer: Answer) -> Mark:
+        plan = plans[name, answer.source]
+        result = results[plan] if isinstance(plan, Job) else plan
+        if isinstance(result, workers.Lost):
+            result = Mark(False, f"The check did not finish: {result.cause}.")
+        return replace(result, file=answer.file)
+
+    def best(name: str, work: Work) -> Mark:
+        # Among several notebooks the best answer counts, so that a grade does not hang on their names or dates.
+        marks = (mark(name, answer) for answer in work.answers.get(name, ()))
+        absent = Mark(False, f"No cell `%%cuda {name}` was handed in.", attempted=False)
+        return max(marks, key=lambda mark: (mark.passed, mark.attempted), default=absent)
+
+    return {learner: {name: best(name, work) for name in names} for learner, work in works.items()}
+
+
+def _plan(name: str, source: str) -> Job | Mark:
+    """The check that an answer needs, or its mark if that is plain without one."""
+    if len(source) > MAX_ANSWER_CHARACTERS:
+        return Mark(False, f"Refused: it has {len(source):,} characters, and the limit is {MAX_ANSWER_CHARACTERS:,}.")
+    skeleton = workbook.exercise(name).skeleton
+    if cells.same_code(source, skeleton):
+        return Mark(False, "Not done yet.", attempted=False)
+    try:
+        # A header that serves one exercise may solve another, so only this exercise's own are allowed.
+        return Job(name, includes.confined(source, also_allowed=includes.literal_includes(skeleton)))
+    except includes.Refused as refusal:
+        return Mark(False, f"Refused: {refusal}.")
+
+
+def _prepare() -> Callable[[Job], Mark]:
+    import torch
+
+    torch.set_num_threads(1)  # there is a worker for each core
+    workbook.exercises()
+    return _check
+
+
+def _check(job: Job) -> Mark:
+    try:
+        verdict = workbook.exercise(job.exercise).check(job.source)
+    except Exception as error:
+        return Mark(False, f"The check did not finish: {error!r}"[:MAX_CAUSE_CHARACTERS])
+    return Mark(verdict.passed, "" if verdict.passed else f"{verdict}\n{verdict.measured}"[:MAX_CAUSE_CHARACTERS])

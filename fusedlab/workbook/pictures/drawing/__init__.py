@@ -1,0 +1,1 @@
+"""What the pictures share in looks: colours, a canvas, tensors as grids, and source listings."""

@@ -1,0 +1,1 @@
+"""What the pictures read out of a trace. Nothing here draws."""

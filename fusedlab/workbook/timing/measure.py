@@ -1,0 +1,127 @@
+"""The measurements themselves, which run in the worker process."""
+
+import functools
+import pickle
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from fusedlab.bench.timing import median_microseconds
+from fusedlab.runtime import context, gpu
+from fusedlab.workbook import compare
+from fusedlab.workbook.cases import Case
+from fusedlab.workbook.declaration import Exercise, Kernels
+from fusedlab.workbook.exercises import exercise, exercises, ladder_named
+from fusedlab.workbook.poison import Poisoning
+from fusedlab.workbook.timing.ladder import Ladder, Role, Rung, calling
+from fusedlab.workbook.timing.results import Ceilings, Row
+
+DEVICE = "cuda"
+
+_SECONDS_PER_RUNG = 0.25
+_REPEATS = range(3, 21)
+
+
+def rungs_of(ladder: Ladder) -> list[Rung]:
+    """The exercises' solutions and the rungs that the ladder declares, in the order of the course."""
+    solutions = (_rung(found, found.solution, found.rung, "step") for found in exercises() if found.ladder is ladder)
+    return sorted([*ladder.rungs, *solutions], key=lambda rung: rung.lesson)
+
+
+def shipped_rung(ladder_name: str, label: str) -> Row:
+    rung = next(rung for rung in rungs_of(ladder_named(ladder_name)) if rung.label == label)
+    return _time(rung, *_problem(ladder_name))
+
+
+def learners_rung(name: str, source: str) -> Row:
+    asked = exercise(name)
+    assert asked.ladder is not None
+    return _time(_rung(asked, source, learners_label(asked), "yours"), *_problem(asked.ladder.name))
+
+
+def learners_label(asked: Exercise) -> str:
+    return f"yours: {asked.rung}"
+
+
+def own_kernel(pickled: bytes, tolerance: float) -> list[Row]:
+    """A user's launch, and their reference in float32 as its peer."""
+    launch, reference, case = pickle.loads(pickled)
+    inputs, expected = _inputs_and_outputs(case, reference)
+    rungs = [Rung("yours", calling(launch), "yours"), Rung("PyTorch, FP32", calling(reference))]
+    return [_time(rung, inputs, expected, tolerance) for rung in rungs]
+
+
+def ceilings() -> Ceilings:
+    """The most that PyTorch gets from this card, in a large copy and a large matrix product."""
+    source = torch.randn(2**27, device=DEVICE)
+    target = torch.empty_like(source)
+    copy = 2 * source.nbytes / _microseconds(lambda: target.copy_(source)) * 1e6
+    size = 8192
+    left, right = source.view(2, size, size)
+
+    def product(tf32: bool) -> float:
+        _allow_tf32(tf32)
+        return 2 * size**3 / _microseconds(lambda: left @ right.T) * 1e6
+
+    return Ceilings(copy, product(False), None if lacks("sm_80") else product(True))
+
+
+def lacks(arch: str) -> str | None:
+    """Why this card cannot run a kernel written for `arch`."""
+    card = gpu.card(0)
+    if arch == "sm_90a" and card.arch != arch:
+        return "it needs a Hopper card (compute capability 9.0), and this one has {}.{}".format(*card.capability)
+    if arch == "sm_80" and card.capability < (8, 0):
+        return "it needs compute capability 8.0, and this card has {}.{}".format(*card.capability)
+    return None
+
+
+def _rung(asked: Exercise, source: str, label: str, role: Role) -> Rung:
+    launch, kernels = asked.ladder_launch or asked.launch, Kernels(source)
+    return Rung(label, calling(functools.partial(launch, kernels)), role, arch=asked.arch, lesson=asked.lesson)
+
+
+@functools.lru_cache(maxsize=1)
+def _problem(ladder_name: str) -> tuple[Case, compare.Outputs, float]:
+    ladder = ladder_named(ladder_name)
+    return *_inputs_and_outputs(Case.of(ladder.case), ladder.reference), ladder.tolerance
+
+
+def _inputs_and_outputs(case: Case, reference: Callable[..., Any]) -> tuple[Case, compare.Outputs]:
+    inputs = case.drawn(DEVICE).copied(DEVICE)
+    torch.backends.cudnn.benchmark = False  # the reference runs once
+    return inputs, compare.named(inputs.in_float64().call(reference), "the reference")
+
+
+@torch.no_grad()
+def _time(rung: Rung, inputs: Case, expected: compare.Outputs, tolerance: float) -> Row:
+    if reason := lacks("sm_80" if rung.tf32 and rung.arch == "sm_75" else rung.arch):
+        return Row(rung.label, rung.role, note=reason)
+    _allow_tf32(rung.tf32)
+    torch.backends.cudnn.benchmark = True
+    call = inputs.copied(DEVICE).call(rung.prepare)
+    with context.record() as log, Poisoning():
+        got = compare.named(call(), rung.label)
+    if log.fallbacks:
+        return Row(rung.label, rung.role, note=f"it fell back to PyTorch ({log.fallbacks[0].reason})")
+    if (found := compare.difference(got, expected, compare.Tolerance(tolerance))) is not None:
+        return Row(rung.label, rung.role, note=f"not timed, as it is wrong at full size. {found}", failed=True)
+    return Row(rung.label, rung.role, _microseconds(call))
+
+
+def _allow_tf32(allowed: bool) -> None:
+    precision = "tf32" if allowed else "ieee"
+    torch.backends.cudnn.conv.fp32_precision = precision  # type: ignore[attr-defined]
+    torch.backends.cuda.matmul.fp32_precision = precision
+
+
+def _microseconds(call: Callable[[], Any]) -> float:
+    """The median of 20 calls, or of fewer for a kernel so slow that 20 would hold up the lesson."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    call()
+    torch.cuda.synchronize()
+    affordable = int(_SECONDS_PER_RUNG / (time.perf_counter() - start))
+    return median_microseconds({"call": call}, repeats=min(max(affordable, _REPEATS[0]), _REPEATS[-1]))["call"]

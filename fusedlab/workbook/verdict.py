@@ -1,0 +1,89 @@
+"""What a check found."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from fusedlab.errors import KernelError
+from fusedlab.workbook import newcomers, output
+from fusedlab.workbook.cells import NOT_DONE
+from fusedlab.workbook.compare import Mismatch
+
+State = Literal["passed", "blank", "error", "wrong", "technique"]
+
+_LOOKS: dict[State, tuple[str, output.Tone]] = {
+    "passed": ("✓", "good"),
+    "blank": ("○", "waiting"),
+    "error": ("✗", "bad"),
+    "wrong": ("✗", "bad"),
+    "technique": ("△", "waiting"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """Its text holds no time and no count, so it reads the same on every machine."""
+
+    state: State
+    summary: str
+    case: str = ""  # the smallest that fails
+    evidence: str = ""
+    advice: str = ""
+    error: KernelError | None = None
+    mismatch: Mismatch | None = None
+    measured: str = ""  # the counts behind a verdict on technique
+    printed: str = ""  # by an answer's printf, on the case that fails or else on the smallest
+    subject: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.state == "passed"
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return "\n".join(part for part in (self._headline, self._case, self.evidence, self.advice) if part)
+
+    def shown(self, more_text: str = "", more_html: str = "") -> output.Output:
+        parts = [
+            self.case and output.paragraph(self._case),
+            self.evidence and output.listing(self.evidence),
+            self.advice and output.paragraph(self.advice),
+        ]
+        markup = output.panel(_LOOKS[self.state][1], self._headline, *parts, more_html)
+        return output.Output(f"{self}\n{more_text}".rstrip(), markup, failed=not self.passed)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> output.Bundle:
+        return self.shown()._repr_mimebundle_()
+
+    @property
+    def _headline(self) -> str:
+        return f"{_LOOKS[self.state][0]} {self.subject + ': ' if self.subject else ''}{self.summary}"
+
+    @property
+    def _case(self) -> str:
+        return self.case and f"Smallest case that fails: {self.case}"
+
+
+def is_not_done(error: BaseException | None) -> bool:
+    """Whether this is what a blank raises, in place of the code that the learner has yet to write."""
+    return isinstance(error, NotImplementedError) and NOT_DONE in str(error)
+
+
+def of_blank(error: BaseException | None = None) -> Verdict:
+    summary, _, remedy = str(error or NOT_DONE).partition(". ")
+    advice = remedy or "Write your code between the YOUR CODE marks, and run the cell again."
+    return Verdict("blank", summary, advice=advice)
+
+
+def of_error(error: KernelError, case: str = "", advice: str = "") -> Verdict:
+    summaries = {
+        "compile": "does not compile",
+        "launch": "could not be launched",
+        "unsupported": "uses something that the simulator lacks",
+    }
+    summary = summaries.get(error.kind, f"stopped by a fault ({error.kind})")
+    if error.kind == "compile":
+        advice = advice or newcomers.on_compile_error(error.message)
+        return Verdict("error", summary, "", newcomers.tidied(error.message), advice, error=error)
+    return Verdict("error", summary, case, error.message, advice, error=error)

@@ -1,0 +1,16 @@
+__shared__ float mean, gain;
+if (threadIdx.x == 0) {
+  mean = total.mean;
+  gain = weight[channel] / sqrtf(total.m2 / total.count + eps);
+  running_mean[channel] += momentum * (mean - running_mean[channel]);
+  running_var[channel] += momentum * (total.m2 / (total.count - 1) - running_var[channel]);
+}
+__syncthreads();
+// NEXT GAP
+const int share = (length + blockDim.x - 1) / blockDim.x, first = threadIdx.x * share;
+for (int sample = 0; sample < batch; sample++) {
+  for (int position = first; position < min(first + share, length); position++) {
+    int i = (sample * channels + channel) * length + position;
+    y[i] = (x[i] - mean) * gain + bias[channel];
+  }
+}

@@ -1,0 +1,15 @@
+__shared__ float mean, variance;
+if (threadIdx.x == 0) {
+  mean = total.mean;
+  variance = total.m2 / total.count;
+  running_mean[channel] += momentum * (mean - running_mean[channel]);
+  running_var[channel] += momentum * (total.m2 / (total.count - 1) - running_var[channel]);
+}
+__syncthreads();
+// NEXT GAP
+for (int sample = 0; sample < batch; sample++) {
+  for (int position = threadIdx.x; position < length; position += blockDim.x) {
+    int i = (sample * channels + channel) * length + position;
+    y[i] = (x[i] - mean) * weight[channel] / sqrtf(variance + eps) + bias[channel];
+  }
+}

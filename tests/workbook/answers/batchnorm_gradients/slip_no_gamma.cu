@@ -1,0 +1,13 @@
+// expect: `gamma` is missing
+  for (int use = threadIdx.x; use < batch * length; use += THREADS) {
+    const int i = (use / length * channels + channel) * length + use % length;
+    const float z = (x[i] - centre) * inverse_std;
+    sum_dy += dy[i];
+    sum_dy_z += dy[i] * z;
+  }
+// NEXT GAP
+  for (int use = threadIdx.x; use < batch * length; use += THREADS) {
+    const int i = (use / length * channels + channel) * length + use % length;
+    const float z = (x[i] - centre) * inverse_std;
+    dx[i] = inverse_std * (dy[i] - sum_dy / count - z * sum_dy_z / count);
+  }

@@ -1,0 +1,5 @@
+// expect: belong to no thread
+for (int p = 0; p < POSITIONS; ++p) {
+  const int position = first_position + threadIdx.x + p;
+  if (position < shape.out_length) outputs[position] = one_output(signals, filters, position, shape);
+}

@@ -1,0 +1,1 @@
+enum { LEFT_PITCH = 20, RIGHT_PITCH = 136 };

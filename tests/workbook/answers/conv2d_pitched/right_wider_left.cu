@@ -1,0 +1,2 @@
+constexpr int LEFT_PITCH = 28;
+constexpr int RIGHT_PITCH = 136;

@@ -1,0 +1,2 @@
+constexpr int LEFT_PITCH = DEPTH;
+constexpr int RIGHT_PITCH = COLUMNS;

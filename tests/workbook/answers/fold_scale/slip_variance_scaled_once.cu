@@ -1,0 +1,5 @@
+// expect: scaled by the square
+float s = scale[column], scaled_variance = s * variance[column];
+gain[column] = s * weight[column] / sqrtf(scaled_variance + eps);
+running_mean[column] += momentum * (s * mean[column] - running_mean[column]);
+running_var[column] += momentum * (scaled_variance * rows / (rows - 1) - running_var[column]);

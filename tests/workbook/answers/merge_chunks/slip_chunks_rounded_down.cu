@@ -1,0 +1,9 @@
+// expect: rounds down
+Moments total = {};
+int chunks = rows / chunk_rows;
+for (int chunk = 0; chunk < chunks; chunk++) {
+  float count = min(chunk_rows, rows - chunk * chunk_rows);
+  total = merge(total, {count, chunk_mean[chunk * columns + column], chunk_m2[chunk * columns + column]});
+}
+mean[column] = total.mean;
+variance[column] = total.m2 / rows;

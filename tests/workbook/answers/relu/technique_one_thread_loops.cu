@@ -1,0 +1,2 @@
+if (blockIdx.x > 0 || threadIdx.x > 0) return;
+for (int i = 0; i < n; ++i) y[i] = x[i] > 0 ? x[i] : 0;

@@ -1,0 +1,5 @@
+// expect: first one's bias
+if (out_channel < shape.out_channels && position < shape.out_length) {
+  const int index = (sample * shape.out_channels + out_channel) * shape.out_length + position;
+  y[index] = residual[index] + sums[o][p] + bias[o];
+}

@@ -1,0 +1,4 @@
+// expect: must not `return`
+if (out_channel >= shape.out_channels || position >= shape.out_length) return;
+int i = (sample * shape.out_channels + out_channel) * shape.out_length + position;
+y[i] = sums[o][p] + bias[out_channel] + residual[i];

@@ -1,0 +1,7 @@
+// expect: after every round
+slots[thread] = value;
+__syncthreads();
+for (int distance = blockDim.x / 2; distance > 0; distance /= 2) {
+  if (thread < distance) slots[thread] += slots[thread + distance];
+}
+return slots[0];

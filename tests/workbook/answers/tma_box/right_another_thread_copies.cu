@@ -1,0 +1,10 @@
+if (threadIdx.x == 0) {
+  landed.expect_arrivals(1);
+  publish_barriers();
+}
+__syncthreads();
+if (threadIdx.x == 32) {
+  copy_box(box, map, sample, 0, top, left, landed);
+  landed.arrive();
+}
+landed.wait(0);

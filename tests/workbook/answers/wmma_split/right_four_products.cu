@@ -1,0 +1,10 @@
+for (int i = 0; i < 4; ++i) {
+  left_high.x[i] = wmma::__float_to_tf32(left.x[i]);
+  right_high.x[i] = wmma::__float_to_tf32(right.x[i]);
+  left_low.x[i] = wmma::__float_to_tf32(left.x[i] - left_high.x[i]);
+  right_low.x[i] = wmma::__float_to_tf32(right.x[i] - right_high.x[i]);
+}
+wmma::mma_sync(sums, left_high, right_high, sums);
+wmma::mma_sync(sums, left_high, right_low, sums);
+wmma::mma_sync(sums, left_low, right_high, sums);
+wmma::mma_sync(sums, left_low, right_low, sums);

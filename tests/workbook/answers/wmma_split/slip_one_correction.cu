@@ -1,0 +1,8 @@
+// expect: One correction is missing
+for (int i = 0; i < 4; ++i) {
+  left_high.x[i] = wmma::__float_to_tf32(left.x[i]);
+  right_high.x[i] = wmma::__float_to_tf32(right.x[i]);
+  left_low.x[i] = wmma::__float_to_tf32(left.x[i] - left_high.x[i]);
+}
+wmma::mma_sync(sums, left_high, right_high, sums);
+wmma::mma_sync(sums, left_low, right_high, sums);

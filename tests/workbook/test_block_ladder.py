@@ -1,0 +1,23 @@
+"""Every rung of the residual block's ladder computes the block, shown here at a size that the simulator can run."""
+
+import pytest
+import torch
+
+import fusedlab
+from fusedlab import workbook
+from fusedlab.workbook import compare
+from fusedlab.workbook.cases import Case
+from fusedlab.workbook.timing import measure
+
+FUSED = workbook.exercise("residual_on_store")
+
+
+@pytest.mark.parametrize("rung", measure.rungs_of(FUSED.ladder), ids=lambda rung: rung.label)
+@torch.no_grad()
+def test_rung_computes_the_block(rung):
+    case = Case.of(FUSED.cases[1]).drawn()
+    with fusedlab.simulate("sm_75"), fusedlab.record() as log:
+        (got,) = compare.named(case.copied().call(rung.prepare)(), rung.label).values()
+    torch.testing.assert_close(got, case.in_float64().call(FUSED.ladder.reference).float())
+    assert not log.fallbacks
+    assert bool(log.launches) == (rung.role != "peer")

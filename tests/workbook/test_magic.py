@@ -1,0 +1,130 @@
+import pytest
+from support.course import filled, fresh_notebook
+
+from fusedlab import workbook
+
+RELU = workbook.exercise("relu")
+SOLVED = f"%%cuda relu\n{RELU.solution}"
+USE = "print(workbook.answer('relu')(torch.tensor([-1.0, 2.0]))['y'].tolist())"
+FILL = "%%cuda\n__global__ void fill(float* y) {\n  y[threadIdx.x] = 7;\n}"
+
+
+@pytest.fixture
+def notebook():
+    with fresh_notebook() as opened:
+        assert opened.run("%load_ext fusedlab.workbook\nimport torch\nfrom fusedlab import workbook") == (True, "")
+        yield opened
+
+
+def test_a_passing_answer_serves_the_cells_below(notebook):
+    assert notebook.run(SOLVED) == (True, "✓ relu: passed\nAll 4 cases match the float64 reference.")
+    assert notebook.run(USE) == (True, "[0.0, 2.0]")
+
+
+@pytest.mark.parametrize("source", [RELU.skeleton, filled(RELU, "y[0] = 1;"), "nonsense"])
+def test_cells_below_never_use_an_earlier_answer(notebook, source):
+    notebook.run(SOLVED)
+    went_on, shown = notebook.run(f"%%cuda relu\n{source}")
+    assert went_on
+    assert "passed" not in shown
+    went_on, shown = notebook.run(USE)
+    assert went_on
+    assert shown.startswith("○ relu is not done yet")
+    assert "Traceback" not in shown
+
+
+def test_emptying_the_cell_withdraws_the_answer(notebook):
+    notebook.run(SOLVED)
+    notebook.run("%%cuda relu")
+    assert "not done yet" in notebook.run(USE)[1]
+
+
+@pytest.mark.parametrize("blank_lines", [0, 2])
+@pytest.mark.parametrize("head", ["%%cuda relu", "%%cuda"])
+def test_errors_are_at_the_cells_own_lines(notebook, head, blank_lines):
+    _, shown = notebook.run("\n" * blank_lines + f"{head}\n__global__ void relu() {{\n  oops;\n}}")
+    assert f"line {3 + blank_lines}: error" in shown
+    assert "Traceback" not in shown
+
+
+def test_warnings_are_shown_apart_from_the_verdict(notebook):
+    notebook.run(SOLVED.replace("// BEGIN SOLUTION", "int spare;"))
+    warning, verdict = notebook.outputs
+    assert "line 5: warning" in warning.data["text/plain"]
+    assert warning.metadata == {"fusedlab": {"varies": True}}
+    assert not verdict.metadata
+
+
+def test_hints_unfold_one_at_a_time_and_the_solution_comes_last(notebook):
+    _, shown = notebook.run(f"%%cuda relu\n{RELU.skeleton}")
+    assert "blockIdx" not in shown
+    summaries = notebook.outputs[0].data["text/html"].split("</details>")[0].split("<details>")[1:]
+    assert ["Hint 1" in summaries[0], "Hint 2" in summaries[1], "The solution" in summaries[-1]] == [True] * 3
+    first, second = str(workbook.hint("relu")), str(workbook.hint("relu"))
+    assert (RELU.hints[1] in first, RELU.hints[1] in second) == (False, True)
+    assert str(workbook.solution("relu")) == RELU.solution
+
+
+def test_printf_is_shown_once_for_the_case_that_fails(notebook):
+    body = 'if (threadIdx.x + blockIdx.x == 0) printf("n is %d\\n", n);\nif (n > 256) return;'
+    _, shown = notebook.run(SOLVED.replace("// BEGIN SOLUTION", body))
+    assert "Your kernel printed, on that case:\nn is 257" in shown
+    assert shown.count("n is") == 1
+
+
+def test_a_wrong_result_is_drawn(notebook):
+    notebook.run(SOLVED.replace("i >= n", "i >= n - 1"))
+    assert "image/png" in notebook.outputs[-1].data
+
+
+def test_a_mistyped_name_gets_a_suggestion(notebook):
+    assert "Did you mean relu?" in notebook.run("%%cuda rleu\nint a;")[1]
+
+
+def test_a_bare_cell_defines_its_kernels_and_templates(notebook):
+    cell = """%%cuda
+    // __global__ void commented(float* y) {}
+    __device__ float one() { return 1; }
+    extern "C" __global__ void __launch_bounds__(32) first(float* y) { y[0] = one(); }
+    template <int N, bool NEGATE>
+    __global__ void second(float* y) { y[1] = NEGATE ? -N : N; }"""
+    assert notebook.run(cell) == (True, "Compiled `first`, `second`.")
+    launches = "y = torch.zeros(2); first[1, 1](y); second(5, True)[1, 1](y); print(y.tolist())"
+    assert notebook.run(launches) == (True, "[1.0, -5.0]")
+    assert "is a template" in notebook.run("second[1, 1](y)")[1]
+
+
+@pytest.mark.parametrize("body", ["oops;", "// YOUR CODE STARTS HERE\n\n// YOUR CODE ENDS HERE"])
+def test_a_bare_cell_that_fails_takes_its_earlier_kernel_away(notebook, body):
+    notebook.run(FILL)
+    notebook.run(FILL.replace("y[threadIdx.x] = 7;", body))
+    went_on, shown = notebook.run("fill[1, 2](torch.zeros(2))")
+    assert went_on
+    assert "fill is not done yet" in shown
+
+
+def test_a_fault_in_ones_own_launch_stops_the_cell_without_a_traceback(notebook):
+    notebook.run(FILL)
+    went_on, shown = notebook.run("fill[1, 3](torch.zeros(2))")
+    assert not went_on
+    assert shown.startswith("KernelError (out-of-bounds)")
+    assert "y[threadIdx.x] = 7;" in shown
+    assert ".py" not in shown
+
+
+def test_other_exceptions_keep_their_tracebacks(notebook):
+    went_on, shown = notebook.run("raise NotImplementedError('mine')")
+    assert not went_on
+    assert "Traceback" in shown
+
+
+def test_an_expected_fault_must_happen(notebook):
+    notebook.run(FILL)
+    cell = "with workbook.expect_fault('{}'):\n    fill[1, {}](torch.zeros(2))"
+    assert notebook.run(cell.format("out-of-bounds", 3))[0]
+    assert not notebook.run(cell.format("out-of-bounds", 2))[0]
+    assert not notebook.run(cell.format("race", 3))[0]
+
+
+def test_diff_shows_the_change_without_the_marks():
+    assert str(workbook.diff("a\nb", "a\n// BEGIN SOLUTION\nc\n// END SOLUTION")) == " a\n-b\n+c"

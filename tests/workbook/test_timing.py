@@ -1,0 +1,207 @@
+"""The timer's logic runs here on a pretend card, whose clock is a stub. The tests marked gpu use a real one."""
+
+import json
+import operator
+import os
+import sys
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from support.course import filled
+
+import fusedlab
+from fusedlab import workbook
+from fusedlab.bench import machine
+from fusedlab.runtime import gpu
+from fusedlab.workbook import Random, answers, record
+from fusedlab.workbook.exercises import ladders
+from fusedlab.workbook.exercises.elementwise import SCALE_RELU, SCALE_RELU_LADDER
+from fusedlab.workbook.timing import measure, results, timer
+from fusedlab.workbook.timing.ladder import Rung, calling
+from fusedlab.workbook.timing.worker import Worker, WorkerError
+
+INDEX = "const int i = blockIdx.x * blockDim.x + threadIdx.x;"
+STORE = "if (i < n) y[i] = fmaxf(x[i] * factor, 0);"
+WRONG_WHEN_LARGE = filled(SCALE_RELU, f"{INDEX} if (i < 1024) {STORE}")
+FAULTS_WHEN_LARGE = filled(SCALE_RELU, f"{INDEX} if (i > 1024) y[i + (1ll << 40)] = 0; {STORE}")
+
+
+def marks(timings):
+    return timings._repr_mimebundle_()[1]["fusedlab"]
+
+
+@pytest.fixture(autouse=True)
+def nothing_answered_or_recorded(monkeypatch, tmp_path):
+    monkeypatch.setattr(results, "RECORDED", tmp_path / "recorded.json")
+    monkeypatch.setattr(timer, "_measured", {})
+    yield
+    answers.forget()
+
+
+@pytest.fixture
+def pretend_card(monkeypatch):
+    def call_here(function, *arguments, seconds):
+        try:
+            return function(*arguments)
+        except fusedlab.KernelError as error:
+            raise WorkerError(str(error)) from None
+
+    card = SimpleNamespace(obstacle=None, capability=(8, 0))
+    monkeypatch.setattr(gpu, "obstacle", lambda: card.obstacle)
+    monkeypatch.setattr(gpu, "card", lambda index: gpu.Card(card.capability, 1, 0))
+    monkeypatch.setattr(measure, "DEVICE", "cpu")
+    monkeypatch.setattr(measure, "_microseconds", lambda call: 123.0)
+    switches = [(s, s.fp32_precision) for s in (torch.backends.cudnn.conv, torch.backends.cuda.matmul)]
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
+    monkeypatch.setattr(timer, "_worker", SimpleNamespace(call=call_here))
+    versions = dict.fromkeys(("torch", "cudnn", "nvrtc", "date"), "0.1")
+    monkeypatch.setattr(machine, "describe", lambda: {"card": "Pretend card", **versions})
+    monkeypatch.setattr(timer, "ceilings", lambda: results.Ceilings(1, 2, None))
+    monkeypatch.setitem(SCALE_RELU_LADDER.case, "x", Random(2000))
+    measure._problem.cache_clear()
+    yield card
+    for switch, precision in switches:
+        switch.fp32_precision = precision
+    measure._problem.cache_clear()
+
+
+def test_the_worker_stays_warm_and_is_replaced_after_a_crash_or_a_hang():
+    worker = Worker()
+    first = worker.call(os.getpid)
+    assert worker.call(os.write, 1, b"a kernel's printf") > 0
+    assert worker.call(os.getpid) == first != os.getpid()
+    with pytest.raises(WorkerError, match="died"):
+        worker.call(os._exit, 3)
+    with pytest.raises(WorkerError, match=r"stopped after 0\.2 s"):
+        worker.call(time.sleep, 60, seconds=0.2)
+    with pytest.raises(WorkerError, match="ZeroDivisionError"):
+        worker.call(operator.truediv, 1, 0)
+
+
+def test_an_unanswered_exercise_is_not_timed():
+    with pytest.raises(NotImplementedError, match="scale_relu is not done yet"):
+        workbook.time_answer("scale_relu")
+
+
+def test_the_learners_kernel_stands_beside_the_courses(pretend_card):
+    answers.submit("scale_relu", SCALE_RELU.solution)
+    so_far, whole = workbook.time_answer("scale_relu"), workbook.timings("scale_relu")
+    assert list(so_far.timed) == ["fused", "yours: fused", "PyTorch, two kernels"]
+    assert set(whole.timed) > set(so_far.timed)
+    for timings in (so_far, whole):
+        assert "Measured here: Pretend card" in str(timings)
+        assert marks(timings) == {"varies": True}
+
+
+@pytest.mark.parametrize(("source", "words"), [(WRONG_WHEN_LARGE, "wrong at full size"), (FAULTS_WHEN_LARGE, "failed")])
+def test_a_kernel_that_fails_at_full_size_gets_no_time(pretend_card, source, words):
+    assert answers.submit("scale_relu", source).passed
+    timings = workbook.time_answer("scale_relu")
+    assert "yours: fused" not in timings.timed
+    assert words in str(timings)
+    assert marks(timings) == {"failed": True}
+
+
+def test_without_a_gpu_or_a_recording_there_is_no_figure(pretend_card):
+    pretend_card.obstacle = "the driver is too old"
+    timings = workbook.timings("scale_relu")
+    assert timings.rows == []
+    assert "the driver is too old" in str(timings)
+    assert "No run of this ladder is recorded" in str(timings)
+    assert "Not timed: the driver is too old" in str(workbook.timer(torch.relu, torch.relu, Random(3)))
+
+
+def test_a_recording_survives_failing_rungs_and_is_shown_with_its_card(pretend_card, monkeypatch):
+    def fall_back(x, factor):
+        fusedlab.runtime.context.note_fallback("op", "no kernel")
+        return SCALE_RELU.reference(x, factor)
+
+    extra = [
+        Rung("wrong", calling(lambda x, factor: x)),
+        Rung("Hopper", calling(SCALE_RELU.reference), arch="sm_90a"),
+        Rung("fallback", calling(fall_back), "final"),
+    ]
+    monkeypatch.setitem(vars(SCALE_RELU_LADDER), "rungs", [*extra, SCALE_RELU_LADDER.rungs[-1]])
+    assert record.record([SCALE_RELU_LADDER], results.RECORDED) == 1
+
+    pretend_card.obstacle = "torch finds no GPU"
+    timings = workbook.timings("scale_relu")
+    assert timings.timed == {"fused": 123, "PyTorch, two kernels": 123}
+    for words in ("recorded on Pretend card (torch 0.1", "needs a Hopper card", "fell back", "wrong at full size"):
+        assert words in str(timings)
+    monkeypatch.setitem(SCALE_RELU_LADDER.case, "x", Random(3000))
+    assert workbook.timings("scale_relu").rows == []
+
+
+def rehearsal_sized(value):
+    if not isinstance(value, Random):
+        return value
+    shape = [size if size <= 12 else 16 for size in value.shape]
+    return Random(*shape, mean=value.mean, std=value.std, then=value.then)
+
+
+@pytest.mark.parametrize("ladder", ladders(), ids=lambda ladder: ladder.name)
+def test_every_rung_of_a_ladder_runs_and_is_right_at_a_small_size(pretend_card, monkeypatch, ladder):
+    monkeypatch.setitem(vars(ladder), "case", {name: rehearsal_sized(value) for name, value in ladder.case.items()})
+    pretend_card.capability = (9, 0)
+    for rung in measure.rungs_of(ladder):
+        with fusedlab.simulate(max(rung.arch, "sm_80")):
+            row = measure.shipped_rung(ladder.name, rung.label)
+        assert row.microseconds, row
+
+
+def test_a_card_that_lacks_the_instruction_says_so(pretend_card, monkeypatch):
+    pretend_card.capability = (7, 5)
+    monkeypatch.setitem(vars(SCALE_RELU), "arch", "sm_80")
+    answers.submit("scale_relu", SCALE_RELU.solution)
+    assert "needs compute capability 8.0, and this card has 7.5" in str(workbook.time_answer("scale_relu"))
+
+
+def test_the_shipped_recording_is_of_todays_ladders():
+    recording = results.Recording.load(Path(results.__file__).with_name("recorded.json"))
+    assert {name: stored.sizes for name, stored in recording.ladders.items()} == {
+        ladder.name: ladder.sizes for ladder in ladders()
+    }, "record again on a GPU"
+
+
+def test_a_recording_of_another_format_is_refused():
+    results.RECORDED.write_text(json.dumps({"format": 99}))
+    with pytest.raises(ValueError, match="format 99"):
+        results.Recording.load(results.RECORDED)
+
+
+def test_recording_needs_a_gpu(pretend_card, monkeypatch):
+    pretend_card.obstacle = "torch finds no GPU"
+    monkeypatch.setattr(sys, "argv", ["record", "--out", str(results.RECORDED)])
+    with pytest.raises(SystemExit, match="needs a GPU"):
+        record.main()
+    assert not results.RECORDED.exists()
+
+
+def time_own_kernel():
+    pytest.importorskip("cloudpickle")
+    kernel = fusedlab.Kernel(workbook.exercise("relu").solution, "relu")
+
+    def launch(x):
+        y = torch.empty_like(x)
+        kernel[(len(x) + 255) // 256, 256](x, y, len(x))
+        return y
+
+    return workbook.timer(launch, lambda x: x.relu(), (Random(5000),))
+
+
+def test_a_users_own_functions_reach_the_timer(pretend_card):
+    assert list(time_own_kernel().timed) == ["yours", "PyTorch, FP32"]
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_a_fault_at_full_size_costs_only_its_own_time():
+    answers.submit("scale_relu", FAULTS_WHEN_LARGE)
+    assert "yours: fused: failed at full size" in str(workbook.time_answer("scale_relu"))
+    answers.submit("scale_relu", SCALE_RELU.solution)
+    timings = workbook.time_answer("scale_relu")
+    assert list(timings.timed) == ["fused", "yours: fused", "PyTorch, two kernels"], timings
+    assert list(time_own_kernel().timed) == ["yours", "PyTorch, FP32"]
