@@ -1,0 +1,41 @@
+"""The `fusedlab` command. Each subcommand imports what it needs when it runs, so that `--help` is instant."""
+
+import io
+import sys
+
+import typer
+
+from fusedlab.cli.bench import bench
+from fusedlab.cli.demo import demo
+from fusedlab.cli.doctor import doctor
+from fusedlab.cli.grade import grade
+from fusedlab.cli.handout import handout
+from fusedlab.cli.lab import lab
+from fusedlab.cli.reset import reset
+
+_COMMANDS = (reset, demo, bench, doctor, handout, grade)
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command(context_settings={"ignore_unknown_options": True})(lab)  # those are JupyterLab's
+for _command in _COMMANDS:
+    app.command()(_command)
+
+
+@app.callback()
+def _about() -> None:
+    """A workbook on CUDA kernel fusion, for a GPU or for none. Begin with `fusedlab lab`."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a Windows pipe cannot encode every learner's name
+    try:
+        app(prog_name="fusedlab")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")

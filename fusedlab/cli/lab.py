@@ -1,0 +1,70 @@
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fusedlab.cli import health
+from fusedlab.cli.common import WorkFolder, counted, fail
+from fusedlab.cli.reset import reset
+
+
+def lab(
+    jupyter_options: Annotated[list[str] | None, typer.Argument(help="For JupyterLab, such as --port 8890.")] = None,
+    folder: WorkFolder = None,
+) -> None:
+    """Open your own copy of the lessons in JupyterLab. Your work is never overwritten."""
+    _run_one_kernel()
+    from fusedlab.workbook import copies
+
+    work = copies.checked_folder(folder)
+    if added := copies.add_missing(work):
+        typer.echo(f"Added {counted(len(added), 'blank lesson')}.")
+    typer.echo(f"Your lessons are in {work}")
+    for lesson in copies.lessons():
+        if not copies.opens(work / lesson.name):
+            _offer_reset(lesson, folder)
+
+    extensions = Path(copies.__file__).with_name("labextensions")
+    command = [sys.executable, "-P", "-m", "jupyterlab", f"--ServerApp.root_dir={work}"]
+    command += [f"--LabApp.default_url=/lab/tree/{copies.lessons()[0].name}"]
+    command += [f"--LabApp.extra_labextensions_path={extensions}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")
+    _become([*command, *(jupyter_options or ())])
+
+
+def _run_one_kernel() -> None:
+    try:
+        health.workbook()
+        health.run_kernel("cpu")
+    except Exception as error:
+        fail(f"the lessons cannot run: {error}\nFor the fix, run `fusedlab doctor`.")
+    try:
+        typer.echo(f"Compiled and ran a kernel on the simulator. GPU: {health.gpu()}.")
+    except health.Fault as fault:
+        typer.echo(f"Compiled and ran a kernel on the simulator. The lessons stay there: {fault}.\nFix: {fault.fix}")
+
+
+def _offer_reset(lesson: Path, folder: Path | None) -> None:
+    typer.echo(f"{lesson.name} no longer opens.")
+    if _can_ask() and typer.confirm("Start that lesson afresh, keeping this file as a backup?"):
+        reset(lesson.name, folder)
+    else:
+        command = ["fusedlab", "reset", lesson.name[:2], *(["--folder", str(folder)] if folder else [])]
+        typer.echo(f"To start it afresh and keep a backup, run: {shlex.join(command)}")
+
+
+def _can_ask() -> bool:
+    return sys.stdin.isatty()
+
+
+def _become(command: list[str]) -> None:
+    """Hands the process over, which frees what torch holds of the memory and the GPU."""
+    sys.stdout.flush()
+    if os.name == "nt":  # its exec would give the terminal back while JupyterLab still runs
+        raise typer.Exit(subprocess.call(command))
+    os.execv(command[0], command)

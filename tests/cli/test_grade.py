@@ -1,0 +1,83 @@
+import csv
+
+import pytest
+from support.handing_in import notebook, write, write_zip
+
+from fusedlab import workbook
+from fusedlab.workbook.grading import marking, report
+from fusedlab.workbook.grading.answers import Answer, Work
+
+# Each macro doubles the one before it, so the compiler never finishes.
+RUNAWAY = "#define M0 1+\n" + "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(60)) + "#if M60 1\n#endif\n"
+
+
+def grades(out):
+    with (out / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
+        return {row.pop("learner"): row for row in csv.DictReader(file)}
+
+
+def test_a_class_is_graded(fusedlab, tmp_path):
+    first, second = workbook.exercises()[:2]
+    handed_in, out, trace = tmp_path / "class", tmp_path / "class" / "results", tmp_path / "python_ran"
+
+    def answer(exercise, source=None):
+        return f"%%cuda {exercise.name}\n{source or exercise.solution}"
+
+    def first_with(statement):
+        return answer(first, first.skeleton.replace("// YOUR CODE STARTS HERE", statement))
+
+    python = f"open({str(trace)!r}, 'w')"
+    write(handed_in / "Zoë" / "a.ipynb", notebook(python, answer(second), first_with("oops"), answer(first)))
+    write(handed_in / "Zoë" / "z-Copy1.ipynb", notebook(first_with("oops"), answer(second, second.skeleton)))
+    write_zip(handed_in / "=1+1.zip", {"work/a.ipynb": notebook(answer(first), first_with("oops")), "b.ipynb": "{"})
+    loop = first_with("for (volatile int i = 0; i < 1;) {}")
+    write(handed_in / "loop" / "a.ipynb", notebook(loop, answer(second)))
+    write(handed_in / "copier" / "a.ipynb", notebook(answer(first, f'#include "{first.file}"')))
+    assert fusedlab("handout", handed_in / "blank").exit_code == 0
+
+    result = fusedlab("grade", handed_in, "--out", out, "--workers", 2)
+    assert result.exit_code == 0, result.output
+    table = grades(out)
+    assert list(table["Zoë"]) == [exercise.name for exercise in workbook.exercises()]
+    assert {learner: [name for name in row if row[name] == "1"] for learner, row in table.items()} == {
+        "'=1+1": [],
+        "Zoë": [first.name, second.name],
+        "blank": [],
+        "copier": [],
+        "loop": [second.name],
+    }
+    feedback = {path.stem: path.read_text(encoding="utf-8") for path in (out / "feedback").iterdir()}
+    assert "oops" in feedback["=1+1"] and "b.ipynb could not be read" in feedback["=1+1"]
+    assert "timeout" in feedback["loop"]
+    assert "Refused: line 2 includes" in feedback["copier"]
+    assert "FAILED" not in feedback["blank"]
+    assert not trace.exists()
+
+
+def test_a_runaway_compiler_costs_only_its_entry_and_equal_answers_are_checked_once():
+    exercise = workbook.exercises()[0]
+    sources = {"a": RUNAWAY + exercise.solution, "b": exercise.solution, "c": exercise.solution + "// mine"}
+    works = {learner: Work({exercise.name: [Answer(source, "a.ipynb")]}) for learner, source in sources.items()}
+    totals = []
+    marks = marking.mark_all(works, 1, 10, lambda results, total: totals.append(total) or results)
+    assert [marks[learner][exercise.name].passed for learner in works] == [False, True, True]
+    assert "did not finish" in marks["a"][exercise.name].cause
+    assert totals == [2]
+
+
+def test_names_stay_text_and_earlier_results_are_kept(tmp_path):
+    names = ["@sum", "-2", " =1", "a;=1", 'O"Neil, B', "ada", "Ada", "nul", "\x1b[2J", "\udcff", "é" * 127]
+    works = {name: Work() for name in names}
+    write(tmp_path / "grades.csv", "edited by hand")
+    earlier = report.write(tmp_path, works, marking.mark_all(works, 1, 10))
+    assert (earlier / "grades.csv").read_text() == "edited by hand"
+    assert list(grades(tmp_path)) == ["'@sum", "'-2", "' =1", *names[3:8], "?[2J", "?", names[-1]]
+    assert len({path.name.casefold() for path in (tmp_path / "feedback").iterdir()}) == len(names)
+
+
+@pytest.mark.parametrize(("out", "cause"), [("results", "no subfolder or zip"), (".", "another folder")])
+def test_a_wrong_folder_is_refused(fusedlab, tmp_path, out, cause):
+    write(tmp_path / "loose.ipynb", notebook())
+    result = fusedlab("grade", tmp_path, "--out", tmp_path / out)
+    assert result.exit_code == 1 and cause in result.output
+    assert [path.name for path in tmp_path.iterdir()] == ["loose.ipynb"]
