@@ -1,0 +1,98 @@
+"""Runs everything that needs a GPU, on any machine that has one and the packages of `.[test]`.
+
+    python scripts/gpu_tests.py [tests] [notebooks] [sanitizer] [--logs FOLDER]
+
+`tests` is the GPU half of the test suite, `notebooks` is nbval, and `sanitizer` runs the kernels' tests under each of
+compute-sanitizer's four tools. With no part named it runs all three. It needs no install of fusedlab.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PYTEST = [sys.executable, "-m", "pytest", "-q"]
+WORKERS = ["-n", str(min(os.cpu_count() or 2, 8))]
+TOOLS = {
+    "memcheck": ["--report-api-errors", "no"],  # cuda-bindings asks the driver for functions that it may not have
+    "racecheck": [],
+    "synccheck": [],
+    "initcheck": ["--check-api-memory-access", "no"],  # PyTorch's `unfold` copies an empty tensor as it resizes it
+}
+KERNEL_TESTS = {
+    "conv": ["tests/nn/test_conv.py"],
+    "fused": ["tests/nn/test_batchnorm.py", "tests/nn/test_block.py", "tests/nn/test_linear.py"],
+    "lessons": ["tests/workbook/test_exercises.py"],
+}
+
+
+def commands(part: str) -> dict[str, list[str]]:
+    if part == "tests":
+        return {part: [*PYTEST, *WORKERS, "-m", "gpu", "-rfEP", "--durations=8"]}
+    if part == "notebooks":
+        return {part: [*PYTEST, *WORKERS, "--dist", "loadscope", "--nbval", "notebooks"]}
+    small = ["-m", "gpu", "-k", "not large and not bit_for_bit"]  # racecheck takes minutes over the others
+    return {
+        f"{tool}-{name}": [
+            "compute-sanitizer",
+            "--tool",
+            tool,
+            *flags,
+            "--error-exitcode",
+            "1",
+            *PYTEST,
+            *small,
+            *files,
+        ]
+        for tool, flags in TOOLS.items()
+        for name, files in KERNEL_TESTS.items()
+    }
+
+
+def passes(name: str, command: list[str], logs: Path) -> bool:
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    if command[0] == "compute-sanitizer":  # it sees an overrun only if each tensor is an allocation of its own
+        environment["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+    log = logs / f"{name}.log"
+    with log.open("wb") as output:
+        status = subprocess.call(command, cwd=ROOT, env=environment, stdout=output, stderr=subprocess.STDOUT)
+    ending = " | ".join(log.read_text(encoding="utf-8", errors="replace").splitlines()[-2:])
+    print(f"{'FAILED' if status else 'ok'} {name}: {ending}", flush=True)
+    return status == 0
+
+
+def main() -> int:
+    every_part = ["tests", "notebooks", "sanitizer"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--logs", type=Path, help="where each run's whole output goes (default: a temporary folder)")
+    options = parser.parse_args()
+    parts = options.parts or every_part
+    if not set(parts) <= set(every_part):
+        parser.error(f"the parts are {', '.join(every_part)}")
+    if "sanitizer" in parts and not shutil.which("compute-sanitizer"):
+        parser.error("compute-sanitizer is not on the PATH: install the CUDA toolkit, or name the other parts")
+
+    sys.path.insert(0, str(ROOT))
+    from fusedlab.runtime import gpu
+
+    if reason := gpu.obstacle():  # every test would be skipped, and that would pass
+        parser.exit(1, f"This needs a GPU, but {reason}.\n")
+    logs = options.logs or Path(tempfile.mkdtemp(prefix="fusedlab-gpu-"))
+    logs.mkdir(parents=True, exist_ok=True)
+    print(f"The logs are in {logs}", flush=True)
+    results: list[bool] = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for part in parts:
+            results += pool.map(lambda named: passes(named[0], named[1], logs), commands(part).items())
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,37 @@
+"""Each kernel in kernels/ is declared in the Python file of the same name, beside its reference."""
+
+import runpy
+
+import pytest
+from support import corpus
+
+from fusedlab.runtime import gpu
+
+ENTRIES = [entry for file in sorted(corpus.FOLDER.glob("*.py")) for entry in runpy.run_path(str(file))["ENTRIES"]]
+
+each_kernel = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
+each_build = pytest.mark.parametrize("debug", [False, True], ids=["optimised", "debug"])
+
+
+@each_build
+@each_kernel
+def test_the_simulator_matches_the_reference(entry, debug):
+    if report := entry.differences(entry.run("cpu", debug), entry.expected, "reference"):
+        pytest.fail(report, pytrace=False)
+
+
+@pytest.mark.gpu
+@each_build
+@each_kernel
+def test_the_simulator_matches_the_gpu(entry, debug):
+    card = gpu.card(0)
+    if card.arch != entry.arch and (entry.arch == "sm_90a" or card.capability < (8, 0)):
+        pytest.skip(f"needs {entry.arch}")
+    on_gpu = entry.run("cuda", debug)
+    if report := entry.differences(entry.run("cpu", debug), on_gpu, "GPU"):
+        pytest.fail(report, pytrace=False)
+
+
+def test_every_kernel_is_declared():
+    texts = [file.read_text(encoding="utf-8") for file in corpus.FOLDER.glob("*.cu")]
+    assert sorted(entry.name for entry in ENTRIES) == sorted(name for t in texts for name in corpus.KERNEL.findall(t))
