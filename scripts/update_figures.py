@@ -1,8 +1,4 @@
-"""Draws the recorded benchmark run, and writes it between the marker comments of the README and docs/performance.md.
-
-fusedlab bench --out run.json && mv run.json fusedlab/bench/recorded.json
-python scripts/update_figures.py
-"""
+"""Draws the recorded benchmark run, and writes it between the marker comments of the README and docs/performance.md."""
 
 import re
 from pathlib import Path

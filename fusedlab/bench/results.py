@@ -1,8 +1,9 @@
 """A benchmark run, and its file."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 FORMAT = 1
 RECORDED = Path(__file__).with_name("recorded.json")
@@ -51,6 +52,7 @@ class Results:
     machine: dict[str, str]
     repeats: int
     rows: list[Row]
+    lessons: dict[str, Any] = field(default_factory=dict)  # see workbook/timing/recording.py
 
     @property
     def provenance(self) -> str:
@@ -69,7 +71,8 @@ def load(path: Path = RECORDED) -> Results:
         stored = json.loads(path.read_bytes())
         if stored["format"] != FORMAT:
             raise ValueError(f"its format is {stored['format']!r}, and this fusedlab reads {FORMAT}")
-        results = Results(stored["machine"], stored["repeats"], [Row(**row) for row in stored["rows"]])
+        rows = [Row(**row) for row in stored["rows"]]
+        results = Results(stored["machine"], stored["repeats"], rows, stored.get("lessons", {}))
         _ = results.provenance, [(row.speedup, row.objection) for row in results.rows]
         if not all(
             row.microseconds.keys() == row.host_microseconds.keys() == row.peak_bytes.keys() for row in results.rows

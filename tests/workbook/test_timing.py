@@ -1,11 +1,9 @@
 """The timer's logic runs here on a pretend card, whose clock is a stub. The tests marked gpu use a real one."""
 
-import json
 import operator
 import os
 import sys
 import time
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -15,14 +13,18 @@ from support.course import filled
 import fusedlab
 from fusedlab import workbook
 from fusedlab.bench import machine
+from fusedlab.bench.results import RECORDED, Results
 from fusedlab.runtime import gpu
-from fusedlab.workbook import Random, answers, record
+from fusedlab.workbook import Random, answers
 from fusedlab.workbook.exercises import ladders
 from fusedlab.workbook.exercises.elementwise import SCALE_RELU, SCALE_RELU_LADDER
 from fusedlab.workbook.timing import measure, results, timer
 from fusedlab.workbook.timing.ladder import Rung, calling
+from fusedlab.workbook.timing.recording import Recording
 from fusedlab.workbook.timing.worker import Worker, WorkerError
+from scripts import record_lessons
 
+PRETEND_MACHINE = {"card": "Pretend card"} | dict.fromkeys(("torch", "cudnn", "nvrtc", "date"), "0.1")
 INDEX = "const int i = blockIdx.x * blockDim.x + threadIdx.x;"
 STORE = "if (i < n) y[i] = fmaxf(x[i] * factor, 0);"
 WRONG_WHEN_LARGE = filled(SCALE_RELU, f"{INDEX} if (i < 1024) {STORE}")
@@ -35,7 +37,8 @@ def marks(timings):
 
 @pytest.fixture(autouse=True)
 def nothing_answered_or_recorded(monkeypatch, tmp_path):
-    monkeypatch.setattr(results, "RECORDED", tmp_path / "recorded.json")
+    monkeypatch.setattr(timer, "RECORDED", tmp_path / "recorded.json")
+    Results(PRETEND_MACHINE, 30, []).save(timer.RECORDED)
     monkeypatch.setattr(timer, "_measured", {})
     yield
     answers.forget()
@@ -57,8 +60,7 @@ def pretend_card(monkeypatch):
     switches = [(s, s.fp32_precision) for s in (torch.backends.cudnn.conv, torch.backends.cuda.matmul)]
     monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
     monkeypatch.setattr(timer, "_worker", SimpleNamespace(call=call_here))
-    versions = dict.fromkeys(("torch", "cudnn", "nvrtc", "date"), "0.1")
-    monkeypatch.setattr(machine, "describe", lambda: {"card": "Pretend card", **versions})
+    monkeypatch.setattr(machine, "describe", lambda: PRETEND_MACHINE)
     monkeypatch.setattr(timer, "ceilings", lambda: results.Ceilings(1, 2, None))
     monkeypatch.setitem(SCALE_RELU_LADDER.case, "x", Random(2000))
     measure._problem.cache_clear()
@@ -125,7 +127,7 @@ def test_a_recording_survives_failing_rungs_and_is_shown_with_its_card(pretend_c
         Rung("fallback", calling(fall_back), "final"),
     ]
     monkeypatch.setitem(vars(SCALE_RELU_LADDER), "rungs", [*extra, SCALE_RELU_LADDER.rungs[-1]])
-    assert record.record([SCALE_RELU_LADDER], results.RECORDED) == 1
+    assert record_lessons.record([SCALE_RELU_LADDER], timer.RECORDED) == 1
 
     pretend_card.obstacle = "torch finds no GPU"
     timings = workbook.timings("scale_relu")
@@ -161,24 +163,26 @@ def test_a_card_that_lacks_the_instruction_says_so(pretend_card, monkeypatch):
 
 
 def test_the_shipped_recording_is_of_todays_ladders():
-    recording = results.Recording.load(Path(results.__file__).with_name("recorded.json"))
+    recording = Recording.load(RECORDED)
     assert {name: stored.sizes for name, stored in recording.ladders.items()} == {
         ladder.name: ladder.sizes for ladder in ladders()
     }, "record again on a GPU"
 
 
-def test_a_recording_of_another_format_is_refused():
-    results.RECORDED.write_text(json.dumps({"format": 99}))
-    with pytest.raises(ValueError, match="format 99"):
-        results.Recording.load(results.RECORDED)
+def test_times_from_another_machine_stay_out_of_a_run(pretend_card, monkeypatch):
+    before = timer.RECORDED.read_bytes()
+    monkeypatch.setattr(machine, "describe", lambda: PRETEND_MACHINE | {"card": "Another card"})
+    with pytest.raises(ValueError, match="another card"):
+        record_lessons.record([SCALE_RELU_LADDER], timer.RECORDED)
+    assert timer.RECORDED.read_bytes() == before
 
 
 def test_recording_needs_a_gpu(pretend_card, monkeypatch):
     pretend_card.obstacle = "torch finds no GPU"
-    monkeypatch.setattr(sys, "argv", ["record", "--out", str(results.RECORDED)])
+    monkeypatch.setattr(sys, "argv", ["record_lessons.py", str(timer.RECORDED)])
     with pytest.raises(SystemExit, match="needs a GPU"):
-        record.main()
-    assert not results.RECORDED.exists()
+        record_lessons.main()
+    assert not Recording.load(timer.RECORDED).ladders
 
 
 def time_own_kernel():

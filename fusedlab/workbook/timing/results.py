@@ -1,15 +1,10 @@
-"""Measured times, and the file that holds the recorded ones."""
+"""Measured times, as a lesson shows them."""
 
-import json
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from fusedlab.workbook import output
 from fusedlab.workbook.timing.ladder import Role
-
-RECORDED = Path(__file__).with_name("recorded.json")
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -71,35 +66,6 @@ class Timings:
         if self.flops:
             figures["TFLOP/s"] = self.flops / microseconds / 1e6
         return figures
-
-
-@dataclass
-class Recording:
-    machine: dict[str, str]
-    ceilings: Ceilings
-    ladders: dict[str, "RecordedLadder"] = field(default_factory=dict)
-
-    def save(self, path: Path) -> None:
-        path.write_text(json.dumps({"format": FORMAT} | asdict(self), indent=1) + "\n", encoding="utf-8")
-
-    @staticmethod
-    def load(path: Path) -> "Recording | None":
-        if not path.is_file():
-            return None
-        stored = json.loads(path.read_text(encoding="utf-8"))
-        if stored.get("format") != FORMAT:
-            raise ValueError(f"{path} has format {stored.get('format')}, and this fusedlab reads format {FORMAT}")
-        ladders = {
-            name: RecordedLadder(ladder["sizes"], [Row(**row) for row in ladder["rows"]])
-            for name, ladder in stored["ladders"].items()
-        }
-        return Recording(stored["machine"], Ceilings(**stored["ceilings"]), ladders)
-
-
-@dataclass
-class RecordedLadder:
-    sizes: dict[str, Any]  # so that times for other sizes are never shown as this ladder's
-    rows: list[Row]
 
 
 def describe(machine: dict[str, str]) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from fusedlab.bench import machine
+from fusedlab.bench.results import RECORDED
 from fusedlab.runtime import gpu
 from fusedlab.workbook import answers
 from fusedlab.workbook.cases import Case
@@ -13,7 +14,8 @@ from fusedlab.workbook.declaration import Answer
 from fusedlab.workbook.exercises import exercise, exercises, ladder_named
 from fusedlab.workbook.timing import measure, results
 from fusedlab.workbook.timing.ladder import Ladder, Role, Rung
-from fusedlab.workbook.timing.results import Ceilings, Recording, Row, Timings
+from fusedlab.workbook.timing.recording import Recording
+from fusedlab.workbook.timing.results import Ceilings, Row, Timings
 from fusedlab.workbook.timing.worker import Worker, WorkerError
 
 _SECONDS_PER_JOB = 30
@@ -108,11 +110,11 @@ def _measured_here() -> str:
 
 def _recorded(ladder: Ladder, rungs: Iterable[Rung], reason: str) -> Timings:
     why = f"Nothing is timed here, because {reason}: your kernels run on the simulator."
-    recording = Recording.load(results.RECORDED)
-    stored = recording.ladders.get(ladder.name) if recording else None
-    if recording is None or stored is None or stored.sizes != ladder.sizes:
+    recording = Recording.load(RECORDED)
+    stored = recording.ladders.get(ladder.name)
+    if stored is None or stored.sizes != ladder.sizes:
         return Timings(ladder.title, f"{why} No run of this ladder is recorded.", [], ladder.flops, ladder.bytes)
     known = {row.label: replace(row, failed=False) for row in stored.rows}
     rows = [known.get(rung.label, Row(rung.label, rung.role, note="not recorded")) for rung in rungs]
-    provenance = f"The course's own kernels, recorded on {results.describe(recording.machine)}. {why}"
+    provenance = f"The course's own kernels, recorded on {results.describe(recording.run.machine)}. {why}"
     return Timings(ladder.title, provenance, rows, ladder.flops, ladder.bytes, recording.ceilings)

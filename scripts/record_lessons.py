@@ -1,4 +1,7 @@
-"""Records the times that the lessons show where there is no GPU: `python -m fusedlab.workbook.record`."""
+"""Adds the lessons' times to a run that `fusedlab bench` saved on this machine.
+
+python scripts/record_lessons.py RUN.json [LADDER ...]
+"""
 
 import argparse
 import sys
@@ -11,14 +14,16 @@ from fusedlab.runtime import gpu
 from fusedlab.workbook.exercises import ladder_named, ladders
 from fusedlab.workbook.timing import measure, timer
 from fusedlab.workbook.timing.ladder import Ladder
-from fusedlab.workbook.timing.results import RECORDED, RecordedLadder, Recording, describe
+from fusedlab.workbook.timing.recording import RecordedLadder, Recording
 
 
-def record(chosen: Sequence[Ladder], out: Path) -> int:
+def record(chosen: Sequence[Ladder], path: Path) -> int:
     """Saves after every ladder, so that a run cut short keeps what it has. Returns how many rungs failed."""
-    recording = Recording(machine.describe(), timer.ceilings())
-    recording.save(out)
-    print(describe(recording.machine), recording.ceilings, sep="\n", flush=True)
+    recording, here = Recording.load(path), machine.describe()
+    if other := [key for key, value in recording.run.machine.items() if key != "date" and here.get(key) != value]:
+        raise ValueError(f"{path} was measured with another {other[0]}, and one file names one machine")
+    recording.ceilings = timer.ceilings()
+    print(recording.run.provenance, recording.ceilings, sep="\n", flush=True)
     for ladder in chosen:
         print(f"\n{ladder.name}: {ladder.title}", flush=True)
         rows = []
@@ -28,13 +33,13 @@ def record(chosen: Sequence[Ladder], out: Path) -> int:
             result = f"{row.microseconds:,.1f} us" if row.microseconds else row.note
             print(f"  {row.label}: {result} (took {time.perf_counter() - start:.1f} s)", flush=True)
         recording.ladders[ladder.name] = RecordedLadder(ladder.sizes, rows)
-        recording.save(out)
-    return sum(row.failed for ladder in recording.ladders.values() for row in ladder.rows)
+        recording.save(path)
+    return sum(row.failed for ladder in chosen for row in recording.ladders[ladder.name].rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m fusedlab.workbook.record", description=__doc__)
-    parser.add_argument("--out", type=Path, required=True, help=f"the JSON file to write; the lessons read {RECORDED}")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("run", type=Path)
     parser.add_argument("names", nargs="*", metavar="LADDER", help="by default, all")
     arguments = parser.parse_args()
     try:
@@ -43,8 +48,12 @@ def main() -> None:
         parser.error(str(unknown))
     if reason := gpu.obstacle():
         sys.exit(f"Recording needs a GPU, and {reason}.")
-    if failures := record(chosen, arguments.out):
-        sys.exit(f"{failures} rungs failed. The others are in {arguments.out}.")
+    try:
+        failures = record(chosen, arguments.run)
+    except (OSError, ValueError) as problem:
+        sys.exit(str(problem))
+    if failures:
+        sys.exit(f"{failures} rungs failed. The others are in {arguments.run}.")
 
 
 if __name__ == "__main__":
