@@ -1,30 +1,7 @@
-// BatchNorm's coefficients: from the batch in two launches, or from the running statistics in one.
+// BatchNorm's coefficients: from the batch's moments (see partial_moments.cu), or from the running statistics.
 #include "batchnorm/coefficients.cuh"
 #include "batchnorm/moments.cuh"
-#include "batchnorm/scaled_input.cuh"
 #include "batchnorm/walk.cuh"
-
-// Each block finds the moments of its part. The batch is counted here, so that the next launch only reads the count.
-__global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
-    batchnorm_moments(const float* __restrict__ x, const float* __restrict__ scale, Moments* __restrict__ partials,
-                      long long* batches, NormShape shape, ScaleLayout scale_layout) {
-  if (batches && blockIdx.x == 0 && threadIdx.x == 0) ++*batches;
-  with_walk(shape, [&](auto walk) {
-    constexpr int WIDTH = walk.WIDTH;
-    const Scale scaled(scale, scale_layout, walk);
-    Tally tallies[WIDTH];
-    sweep<BACKWARD>(walk, {x}, [&](auto& loaded, long long, int sample) {
-      auto& [values] = loaded;
-#pragma unroll
-      for (int index = 0; index < WIDTH; ++index) tallies[index].add(scaled.times(values[index], sample, index));
-    });
-
-    Moments moments[WIDTH];
-#pragma unroll
-    for (int index = 0; index < WIDTH; ++index) moments[index] = tallies[index].moments();
-    walk.reduce(moments, partials);
-  });
-}
 
 __device__ inline Coefficients coefficients(float mean, float variance, const float* weight, const float* bias,
                                             int channel, float eps) {

@@ -37,7 +37,7 @@ def measure(
     eps: float,
 ) -> Tensor:
     x, scale = x.contiguous(), dense(scale)
-    walk = walk_of(_STATISTICS, "batchnorm_moments", x, reduces=True)
+    walk = walk_of("batchnorm/partial_moments.cu", "batchnorm_moments", x, reduces=True)
     partials, table = x.new_empty((x.shape[1], walk.parts, 4)), empty_table(x, x.shape[1])
     walk.launch(x, scale, partials, batches, walk.shape, _layout(scale))
     update = over_channels(_STATISTICS, "batchnorm_update", table.shape[0])

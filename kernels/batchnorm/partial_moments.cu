@@ -1,0 +1,26 @@
+// The first of BatchNorm's two launches in training: each block finds the moments of its part of a channel. The batch
+// is counted here, so that the second launch, in statistics.cu, only reads the count.
+#include "batchnorm/moments.cuh"
+#include "batchnorm/scaled_input.cuh"
+#include "batchnorm/walk.cuh"
+
+__global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
+    batchnorm_moments(const float* __restrict__ x, const float* __restrict__ scale, Moments* __restrict__ partials,
+                      long long* batches, NormShape shape, ScaleLayout scale_layout) {
+  if (batches && blockIdx.x == 0 && threadIdx.x == 0) ++*batches;
+  with_walk(shape, [&](auto walk) {
+    constexpr int WIDTH = walk.WIDTH;
+    const Scale scaled(scale, scale_layout, walk);
+    Tally tallies[WIDTH];
+    sweep<BACKWARD>(walk, {x}, [&](auto& loaded, long long, int sample) {
+      auto& [values] = loaded;
+#pragma unroll
+      for (int index = 0; index < WIDTH; ++index) tallies[index].add(scaled.times(values[index], sample, index));
+    });
+
+    Moments moments[WIDTH];
+#pragma unroll
+    for (int index = 0; index < WIDTH; ++index) moments[index] = tallies[index].moments();
+    walk.reduce(moments, partials);
+  });
+}
