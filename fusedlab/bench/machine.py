@@ -5,13 +5,14 @@ import importlib.metadata
 import platform
 
 import torch
-from cuda.bindings import driver
 
 from fusedlab.runtime import compiler
 
 
 def describe() -> dict[str, str]:
     """The current GPU, the libraries' versions and the date."""
+    from cuda.bindings import driver  # only now: a Mac has no such package
+
     cudnn, (_, cuda) = torch.backends.cudnn.version() or 0, driver.cuDriverGetVersion()
     try:
         own = importlib.metadata.version("fusedlab")

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -60,7 +59,7 @@ class _Job:
 def measure(workload: Workload, repeats: int) -> Row:
     torch.manual_seed(0)
     torch.compiler.reset()
-    with _switches(workload):
+    with switches(workload):
         exact, jobs = _prepare(workload)
         with record() as log:
             errors = {name: max(map(relative_error, job.results(), exact)) for name, job in jobs.items()}
@@ -79,9 +78,8 @@ def measure(workload: Workload, repeats: int) -> Row:
 
 def _prepare(workload: Workload) -> tuple[list[Tensor], dict[str, _Job]]:
     """The results in float64, and the contenders."""
-    layout: Any = {"memory_format": torch.channels_last} if workload.channels_last else {}
-    module = workload.make().to("cuda", **layout).train(workload.mode != "eval")
-    x = torch.randn(workload.shape, device="cuda").to("cuda", **layout)
+    module = workload.module("cuda")
+    x = torch.randn(workload.shape, device="cuda").contiguous(memory_format=workload.layout)
     given = None
     if workload.mode in ("step", "network"):
         given = torch.randn_like(plain_twin(module)(x))
@@ -99,7 +97,7 @@ def _prepare(workload: Workload) -> tuple[list[Tensor], dict[str, _Job]]:
 
 
 @contextlib.contextmanager
-def _switches(workload: Workload) -> Iterator[None]:
+def switches(workload: Workload) -> Iterator[None]:
     # The old switches, which set the new ones too: parts of `torch.compile` still read them, and raise after the new.
     cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
     before = cudnn.allow_tf32, matmul.allow_tf32, cudnn.benchmark

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+import torch
 from torch import nn
 
 from fusedlab.bench.networks import SpliceNet
@@ -26,6 +27,14 @@ class Workload:
     channels_last: bool = False
     wall_calls: int = 0  # if Python may set the pace: time this many calls at once by the wall clock, not by events
     compiled_peer: bool = True
+
+    @property
+    def layout(self) -> torch.memory_format:
+        return torch.channels_last if self.channels_last else torch.contiguous_format
+
+    def module(self, device: str) -> nn.Module:
+        made: nn.Module = self.make().to(device, memory_format=self.layout)  # type: ignore[call-overload]
+        return made.train(self.mode != "eval")
 
 
 def _block(

@@ -38,7 +38,7 @@ def _run(names: list[str], sweep: bool, out: Path, repeats: int) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from fusedlab.bench import machine
+    from fusedlab.bench import machine, rehearsal
     from fusedlab.bench.measure import measure
     from fusedlab.bench.results import Results
     from fusedlab.bench.sweep import neighbours
@@ -55,6 +55,10 @@ def _run(names: list[str], sweep: bool, out: Path, repeats: int) -> None:
     run, failures = Results(machine.describe(), repeats, []), []
     run.save(out)  # now, to find an unwritable path before the wait, and after each row, so that Ctrl-C loses none
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
+        if sweep and (processes := min(rehearsal.workers(), len(chosen))) > 1:
+            task = progress.add_task("Compiling", total=len(chosen))
+            for _ in rehearsal.rehearse(chosen, processes):
+                progress.update(task, advance=1, refresh=True)
         task = progress.add_task("", total=len(chosen))
         for done, workload in enumerate(chosen):
             progress.update(task, description=workload.id, completed=done, refresh=True)
