@@ -1,6 +1,10 @@
+import os
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+from fusedlab.runtime import compiler
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=15, suppress_health_check=list(HealthCheck)
@@ -8,9 +12,43 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "both_compilers: runs once through each compiler")
+    config.addinivalue_line("markers", "nvrtc(reason): needs NVRTC, and is skipped without it")
+    config.addinivalue_line("markers", "clang: runs through clang, and is skipped without it")
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_compilers"):
+        metafunc.parametrize("compiler_name", ["nvrtc", "clang"], indirect=True)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture(autouse=True)
+def compiler_name(request):
+    """The compiler that the test and its subprocesses use. FUSEDLAB_COMPILER=clang skips NVRTC's tests, as on a Mac."""
+    marked = [name for name in ("nvrtc", "clang") if request.node.get_closest_marker(name)]
+    wanted = {*marked, *([request.param] if hasattr(request, "param") else [])}
+    if request.node.get_closest_marker("gpu"):
+        wanted.add("nvrtc")
+    if not wanted:
+        yield compiler.name()
+        return
+    name = "nvrtc" if "nvrtc" in wanted else "clang"
+    if (
+        len(wanted) > 1
+        or not compiler.is_installed(name)
+        or os.environ.get("FUSEDLAB_COMPILER", name) not in (name, "")
+    ):
+        reasons = [reason for mark in request.node.iter_markers(name) for reason in mark.args]
+        pytest.skip(": ".join([f"needs {name}", *reasons]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUSEDLAB_COMPILER", name)
+        yield name
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

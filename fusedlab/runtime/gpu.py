@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from cuda.bindings import driver
 
 from fusedlab.errors import KernelError
 from fusedlab.runtime import compiler
@@ -17,9 +16,11 @@ from fusedlab.runtime.arguments import Bound
 from fusedlab.runtime.signature import Parameter
 from fusedlab.runtime.tensor_map import PARAMETER_BYTES, TensorMap
 
+with contextlib.suppress(ImportError):  # a Mac has no `cuda` package, and `obstacle` keeps it from all that needs one
+    from cuda.bindings import driver
+
 OLDEST_CAPABILITY = (7, 5)
 
-_FUNCTION = driver.CUfunction_attribute
 _SWIZZLES = (0, 32, 64, 128)  # in the order of CUtensorMapSwizzle
 
 
@@ -49,6 +50,11 @@ def obstacle(index: int = 0) -> str | None:
         return "torch finds no GPU"
     if (capability := card(index).capability) < OLDEST_CAPABILITY:
         return "the GPU has compute capability {}.{}, and 7.5 is the oldest that CUDA 13 supports".format(*capability)
+    try:
+        if not compiler.assembles():
+            return "the compiler in use is clang, which serves only the simulator, and a GPU needs NVRTC"
+    except KernelError as no_compiler:
+        return no_compiler.message
     supported, needed = _call(driver.cuDriverGetVersion) // 1000, int(compiler.version().partition(".")[0])
     if supported < needed:
         return f"the NVIDIA driver supports CUDA {supported}, and the compiler is from CUDA {needed}: update the driver"
@@ -62,13 +68,14 @@ class Function:
         self._name = name
         self._index = index
         self._context = _primary_context(index)
+        attribute = driver.CUfunction_attribute
         with self._current():
             module = _call(driver.cuModuleLoadData, cubin)
             self._handle = _call(driver.cuModuleGetFunction, module, symbol.encode())
-            self._most_threads = self._attribute(_FUNCTION.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
-            static = self._attribute(_FUNCTION.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
+            self._most_threads = self._attribute(attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
+            static = self._attribute(attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
             self._most_shared = card(index).shared_bytes - static
-            opt_in = _FUNCTION.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            opt_in = attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             _call(driver.cuFuncSetAttribute, self._handle, opt_in, self._most_shared)
 
         # The driver takes a pointer to each argument. They all point into one buffer, which every launch fills anew.

@@ -1,13 +1,10 @@
-"""Finds the headers that a source includes: ours, the user's own, and the CUDA toolkit's."""
+"""Finds the headers that a source includes: ours and the user's own. The toolkit's are left to the compiler."""
 
 import functools
-import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from cuda import pathfinder
-
-from fusedlab.errors import KernelError
 from fusedlab.paths import KERNELS
 
 PRELUDE = "fusedlab_prelude.h"
@@ -16,7 +13,8 @@ PRELUDE = "fusedlab_prelude.h"
 _C_HEADERS = ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib")
 STAND_INS = frozenset(name for stem in _C_HEADERS for name in (f"{stem}.h", f"c{stem}"))
 
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
+_UNFOLLOWED = re.compile(r"#[ \t]*(?:include[ \t]+\w|embed\b)")  # a header that a macro names, or a file of data
 
 
 def included_by(source: str) -> dict[str, str]:
@@ -28,32 +26,26 @@ def included_by(source: str) -> dict[str, str]:
     found = {PRELUDE: _prelude()} | dict.fromkeys(sorted(STAND_INS), "\n")
     pending = [source]
     while pending:
-        for name in _INCLUDE.findall(pending.pop()):
+        for name in INCLUDE.findall(pending.pop()):
             if name not in found and (KERNELS / name).is_file():
                 found[name] = (KERNELS / name).read_text(encoding="utf-8-sig", errors="replace")
                 pending.append(found[name])
     return found
 
 
-def hides_an_include(source: str) -> bool:
-    """Whether a macro names a header, which `included_by` cannot follow."""
-    return re.search(r"#[ \t]*include[ \t]+\w", source) is not None
+def reads_other_files(source: str, included: Mapping[str, str]) -> bool:
+    """Whether the compiler may read a file of the user's that `included_by` did not find."""
+    if any(_UNFOLLOWED.search(text) for text in (source, *included.values())):
+        return True
+    return any(beside(includer, name) for includer, text in included.items() for name in INCLUDE.findall(text))
 
 
-@functools.cache
-def toolkit_folders() -> tuple[Path, ...]:
-    """The include folders of the CUDA wheels, a conda environment or a system toolkit."""
-    runtime = pathfinder.find_nvidia_header_directory("cudart")
-    if runtime is None:
-        raise KernelError("compile", "CUDA's headers are missing: pip install 'cuda-toolkit[cudart,cccl,crt]==13.0.*'")
-    folders = [Path(runtime)]
-    # The wheels that torch installs lack `crt/`, which `mma.h` includes; a toolkit has it beside nvcc's own headers.
-    for component in ("cccl", "nvcc"):
-        if folder := pathfinder.find_nvidia_header_directory(component):
-            folders.append(Path(folder))
-    if not any((folder / "crt" / "mma.h").is_file() for folder in folders):
-        folders.append(Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include")
-    return tuple(dict.fromkeys(folders))
+def beside(includer: str, name: str) -> Path | None:
+    """The file that a header of the user's own means by a relative name, if it lies beside that header."""
+    if not Path(includer).is_absolute() or Path(name).is_absolute():
+        return None
+    path = Path(includer).parent / name
+    return path if path.is_file() else None
 
 
 @functools.cache

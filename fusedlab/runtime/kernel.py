@@ -11,6 +11,7 @@ from fusedlab import sim
 from fusedlab.errors import KernelError, Triple
 from fusedlab.runtime import compiler, context, gpu, headers, signature, simulated
 from fusedlab.runtime.arguments import Arguments, device_of, extent
+from fusedlab.runtime.build import MAIN_FILE, Build
 
 _REGISTERS = 65536  # of a block
 _ALWAYS_FITS = 256  # threads, at the 255 registers that each may have
@@ -40,7 +41,7 @@ class Kernel:
         self.name = name
         self.debug = debug
         self._on_gpu: dict[int, tuple[gpu.Function, Arguments]] = {}
-        self._on_simulator: dict[tuple[str, bool], tuple[sim.Program, tuple[signature.Parameter, ...]]] = {}
+        self._on_simulator: dict[tuple[str, str, bool], tuple[sim.Program, tuple[signature.Parameter, ...]]] = {}
 
     def __repr__(self) -> str:
         return f"Kernel({self.name})"
@@ -63,7 +64,7 @@ class Kernel:
         return self._build(_virtual(arch or context.simulator_target()), self.debug).code.decode()
 
     def resources(self, arch: str | None = None) -> Resources:
-        """The registers, spills and shared memory on `arch`, by default the simulator's target. Needs no GPU."""
+        """The registers, spills and shared memory on `arch`, by default the simulator's target. Needs NVRTC."""
         built = self._build(arch or context.simulator_target(), self.debug)
         report = built.log.partition(f"entry function '{built.symbols[0]}'")[2].partition("Compiling entry")[0]
         units = ("registers", "bytes spill stores", "bytes stack frame", "bytes smem")
@@ -97,7 +98,7 @@ class Kernel:
             instruments = context.instruments.get()
             program, parameters = self._program(context.simulator_target(), self.debug or instruments.debug)
             bound = simulated.convert(parameters, Arguments(self.name, parameters).bind(values))
-            if math.prod(block) > _ALWAYS_FITS and "maxntid" not in program.kernel.directives:
+            if math.prod(block) > _ALWAYS_FITS and "maxntid" not in program.kernel.directives and compiler.assembles():
                 self._check_registers(math.prod(block))
             run = sim.launch(program, grid, block, shared_bytes, bound, trace=instruments.trace)
         context.note_launch(self.name, run)
@@ -120,19 +121,20 @@ class Kernel:
         return self._on_gpu.setdefault(index, (function, Arguments(self.name, parameters)))
 
     def _program(self, arch: str, debug: bool) -> tuple[sim.Program, tuple[signature.Parameter, ...]]:
-        if (arch, debug) not in self._on_simulator:
+        key = compiler.name(), arch, debug
+        if key not in self._on_simulator:
             built = self._build(_virtual(arch), debug)
-            program = sim.Program(built.code.decode(), built.symbols[0], self._sources(), compiler.MAIN_FILE)
-            self._on_simulator[arch, debug] = program, self._parameters(built)
-        return self._on_simulator[arch, debug]
+            program = sim.Program(built.code.decode(), built.symbols[0], self._sources(), MAIN_FILE)
+            self._on_simulator[key] = program, self._parameters(built)
+        return self._on_simulator[key]
 
-    def _build(self, target: str, debug: bool) -> compiler.Build:
+    def _build(self, target: str, debug: bool) -> Build:
         return compiler.build(self.source, [self.name, signature.probe(self.name)], target, debug)
 
     def _sources(self) -> dict[str, str]:
-        return {compiler.MAIN_FILE: self.source} | headers.included_by(self.source)
+        return {MAIN_FILE: self.source} | headers.included_by(self.source)
 
-    def _parameters(self, built: compiler.Build) -> tuple[signature.Parameter, ...]:
+    def _parameters(self, built: Build) -> tuple[signature.Parameter, ...]:
         return signature.parameters(self.name, built.symbols[1], self._sources().values())
 
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fusedlab import Kernel
-from fusedlab.runtime import compiler
+from fusedlab.runtime import nvrtc
 
 SOURCE = "__global__ void k(int* y) { *y = 1234; }"
 
@@ -17,9 +17,9 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def compiled(folder, monkeypatch):
     """The sources that reach NVRTC."""
-    compiler._toolchain()
-    sources, original = [], compiler._compile
-    monkeypatch.setattr(compiler, "_compile", lambda *a, **k: (sources.append(a[0]), original(*a, **k))[1])
+    nvrtc.toolchain()
+    sources, original = [], nvrtc.compile_source
+    monkeypatch.setattr(nvrtc, "compile_source", lambda *a, **k: (sources.append(a[0]), original(*a, **k))[1])
     return sources
 
 
@@ -29,7 +29,7 @@ def test_the_key_covers_source_options_and_compiler(compiled, monkeypatch):
     Kernel(SOURCE + " ", "k").ptx()
     Kernel(SOURCE, "k", debug=True).ptx()
     Kernel(SOURCE, "k").ptx("sm_75")
-    monkeypatch.setattr(compiler, "_toolchain", lambda: ("another",))
+    monkeypatch.setattr(nvrtc, "toolchain", lambda: ("another",))
     Kernel(SOURCE, "k").ptx()
     assert len(compiled) == 5
 

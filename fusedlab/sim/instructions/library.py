@@ -8,6 +8,7 @@ import numpy as np
 
 from fusedlab.sim import doubts
 from fusedlab.sim.decode import Decoder, Op, Step
+from fusedlab.sim.instructions.maths import MATHS
 from fusedlab.sim.threads import Threads
 
 MAX_PRINTS = 20_000
@@ -97,4 +98,4 @@ def assert_fail(op: Op) -> Step:
     return step
 
 
-LIBRARY: dict[str, Decoder] = {"vprintf": printf, "__assertfail": assert_fail}
+LIBRARY: dict[str, Decoder] = {"vprintf": printf, "__assertfail": assert_fail, **MATHS}

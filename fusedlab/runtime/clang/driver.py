@@ -1,0 +1,128 @@
+"""Runs the clang that the `ziglang` wheel holds."""
+
+import functools
+import hashlib
+import importlib.util
+import re
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fusedlab.errors import KernelError
+from fusedlab.runtime import headers
+from fusedlab.runtime.build import MAIN_FILE, Build
+from fusedlab.runtime.clang import messages, ptx, variables, workspace
+
+_SECONDS = 120  # for one run of clang. The final kernels take about one
+_DEBUG = "-O0"
+_INTERMEDIATE, _OUTPUT = "kernel.ll", "kernel.ptx"
+
+# These go to clang's front end, `-cc1`. Its driver would add the host's types, headers, CUDA and environment to them.
+_LANGUAGE = [
+    "-std=c++17",
+    "-fcuda-is-device",
+    "-fgnuc-version=4.2.1",
+    "-fno-threadsafe-statics",
+    "-ffp-contract=fast",
+    *("-nostdsysteminc", "-nobuiltininc", "-isystem", workspace.SYSTEM_FOLDER),
+    *("-include", "fusedlab/builtins.h", "-include", headers.PRELUDE, "-include", "fusedlab/default_device.h"),
+]
+# A fault must reach the simulator to be diagnosed, so clang may not reason that it cannot happen.
+_KEEP_FAULTS = [
+    "-fno-finite-loops",
+    "-fno-strict-return",
+    "-fno-delete-null-pointer-checks",
+    "-no-enable-noundef-analysis",
+    "-relaxed-aliasing",
+]
+# What NVRTC warns of, and what it lets pass.
+_WARNINGS = [
+    *("-Wuninitialized", "-Wunused-variable", "-Wunused-but-set-variable"),
+    *("-Wno-error=c++11-narrowing", "-Wno-error=parentheses", "-Wno-error=register"),
+    *("-Wno-pass-failed", "-Wno-shift-op-parentheses", "-Wno-macro-redefined"),
+    *("-fno-show-column", "-fno-diagnostics-show-line-numbers", "-fno-diagnostics-show-option", "-ferror-limit", "20"),
+]
+
+
+def is_installed() -> bool:
+    return _program() is not None
+
+
+@functools.cache
+def version() -> str:
+    return re.findall(r"version ([\d.]+)", _run(["-version"]).stdout)[0]
+
+
+@functools.cache
+def toolchain() -> tuple[str, ...]:
+    """Covers this package too, since its code rewrites what clang gives."""
+    program = Path(_program() or "").stat()
+    own = [
+        *workspace.system_headers().values(),
+        *(p.read_text("utf-8") for p in sorted(Path(__file__).parent.glob("*.py"))),
+    ]
+    return "clang", f"{program.st_size} {program.st_mtime_ns}", hashlib.sha256("\0".join(own).encode()).hexdigest()
+
+
+def options_for(target: str, debug: bool) -> list[str]:
+    if not target.startswith("compute_"):
+        lacks = "clang makes PTX for the simulator, and has no assembler to make a GPU's code or count its registers"
+        raise KernelError("unsupported", f"{lacks}. That needs NVRTC, on Linux or Windows.")
+    machine = ["-triple", "nvptx64-nvidia-cuda", "-target-cpu", target.replace("compute_", "sm_")]
+    return [*machine, "-target-feature", "+ptx88", "-debug-info-kind=line-directives-only", _DEBUG if debug else "-O3"]
+
+
+def compile_source(source: str, included: Mapping[str, str], names: Sequence[str], options: list[str]) -> Build:
+    debug = _DEBUG in options
+    with workspace.holding(source + ptx.naming(names), included) as (folder, real_names):
+        front_end = [*options, *_LANGUAGE, *_KEEP_FAULTS, *_WARNINGS, "-x", "cuda", MAIN_FILE]
+        done = _run([*front_end, *(("-emit-llvm", "-o", _INTERMEDIATE) if debug else ("-S", "-o", _OUTPUT))], folder)
+        log = messages.tidied(done.stdout, real_names)
+        if debug and not done.returncode:
+            intermediate = folder / _INTERMEDIATE
+            intermediate.write_bytes(variables.separated(_read(intermediate)).encode())
+            done = _run([*options, "-ffp-contract=fast", "-S", "-o", _OUTPUT, "-x", "ir", _INTERMEDIATE], folder)
+            log = messages.tidied(done.stdout, real_names) if done.returncode else log
+        text = "" if done.returncode else _read(folder / _OUTPUT)
+    if done.returncode:
+        if names and messages.blames_the_names(log):
+            compile_source(source, included, [], options)  # a source that is cut short garbles the names after it
+        raise messages.diagnose(log, names, done.returncode)
+    symbols = ptx.symbols(text, len(names))
+    if names and not ptx.has_kernel(text, symbols[0]):
+        raise messages.no_such_kernel(names[0])
+    return Build(ptx.in_nvrtc_form(text, real_names, debug).encode(), symbols, log)
+
+
+@functools.cache
+def _program() -> str | None:
+    package = importlib.util.find_spec("ziglang")
+    if package is None or package.origin is None:
+        return None
+    program = Path(package.origin).with_name("zig.exe" if sys.platform == "win32" else "zig")
+    return str(program) if program.is_file() else None
+
+
+def _run(arguments: Sequence[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    """`subprocess.run` kills clang when the time is up, and on Ctrl-C."""
+    try:
+        return subprocess.run(
+            [_program() or "zig", "-cc1", *arguments],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        cause = "Usually a template, a macro or an unrolled loop grows without end."
+        raise KernelError("compile", f"clang was stopped after {_SECONDS} s. {cause}") from None
+    except OSError as error:
+        raise KernelError("compile", f"clang did not start: {error}") from error
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace")

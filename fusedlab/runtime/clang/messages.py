@@ -1,0 +1,74 @@
+"""Turns what clang prints into a log like NVRTC's, and a failure into a `KernelError`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+
+from fusedlab.errors import KernelError
+from fusedlab.runtime.build import MAIN_FILE
+from fusedlab.runtime.clang.ptx import NAMES_FILE
+from fusedlab.runtime.clang.workspace import SYSTEM_FOLDER
+
+_HEADLINE = re.compile(r"(?:(?P<file>\S.*?):(?P<line>\d+): )?(?P<text>(?P<level>(?:fatal )?error|warning|note): .*)")
+_WAY_IN = re.compile(rf"In file included from (?:({re.escape(MAIN_FILE)}):(\d+))?")
+_SUMMARY = re.compile(r"\d+ (?:warning|error)s? .*generated")
+_ERROR = re.compile(r"^(?:(?P<place>\S[^\n]*?): )?(?:fatal )?error: (?P<text>.*)", re.MULTILINE)
+_MISSING_HEADER = re.compile(r"'(.*)' file not found")
+_TOOLKIT_HEADER = re.compile(
+    r"cu(?:da|b/|blas|Complex|dnn|fft|rand|te/|tlass/)|cooperative_groups|thrust/|crt/|nv|sm_\d|builtin_types"
+    r"|(?:device|driver|host|library|math|surface|texture)_"
+)
+
+
+def tidied(printed: str, real_names: Mapping[str, str]) -> str:
+    """Each warning or error with its notes, less those that point into our own headers."""
+    messages: list[list[str]] = []
+    way_in, keeping = [], True
+    for line in printed.splitlines():
+        if entered := _WAY_IN.match(line):
+            way_in += [f"line {entered[2]}: note: included here"] if entered[1] else []
+        elif headline := _HEADLINE.fullmatch(line):
+            is_note = headline["level"] == "note" and bool(messages)
+            keeping = not (is_note and (headline["file"] or "").startswith((SYSTEM_FOLDER, NAMES_FILE)))
+            if not is_note:
+                messages.append([])
+            if keeping:
+                messages[-1] += [_place(headline, real_names) + headline["text"], *([] if is_note else way_in)]
+            way_in = []
+        elif keeping and line.strip() and not _SUMMARY.match(line):
+            messages = messages or [[]]
+            messages[-1].append(f"  {line}")
+    return "\n\n".join("\n".join(message) for message in messages)
+
+
+def _place(headline: re.Match[str], real_names: Mapping[str, str]) -> str:
+    file, line = headline["file"], headline["line"]
+    if not file:
+        return ""
+    if file == MAIN_FILE:
+        return f"line {line}: "
+    return f"{real_names.get(PurePath(file).name, file)}({line}): "
+
+
+def blames_the_names(log: str) -> bool:
+    return any((error["place"] or "").startswith(NAMES_FILE) for error in _ERROR.finditer(log))
+
+
+def no_such_kernel(name: str, reason: str = "") -> KernelError:
+    hint = f" ({reason})" if reason else ""
+    return KernelError("compile", f"the source has no single __global__ function named {name}{hint}")
+
+
+def diagnose(log: str, names: Sequence[str], status: int) -> KernelError:
+    first = _ERROR.search(log)
+    if first is None:
+        return KernelError("compile", f"clang stopped with status {status}.\n{log[:2000]}".strip())
+    if (first["place"] or "").startswith(NAMES_FILE):
+        return no_such_kernel(names[0], first["text"])
+    # An error inside a header is placed at the line of the source that led there.
+    place = re.search(r"^line (\d+): ", log[first.start() :], re.MULTILINE)
+    line = int(place[1]) if place else None
+    if (missing := _MISSING_HEADER.match(first["text"])) and _TOOLKIT_HEADER.match(missing[1]):
+        lacks = f"{f'line {line}' if line else 'the source'} needs <{missing[1]}>, which fusedlab lacks under clang."
+        return KernelError("unsupported", f"{lacks} The CUDA toolkit's headers need NVRTC, on Linux or Windows.", line)
+    return KernelError("compile", log, line)
