@@ -21,8 +21,8 @@ from traitlets.config import Config
 
 from fusedlab import workbook
 from fusedlab.runtime import gpu
+from fusedlab.workbook.course.conv1d import op as conv1d
 from fusedlab.workbook.declaration import Exercise
-from fusedlab.workbook.exercises import conv1d
 
 EDITS = 3
 LIMIT_SECONDS = 2

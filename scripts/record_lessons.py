@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fusedlab.bench import machine
 from fusedlab.runtime import gpu
-from fusedlab.workbook.exercises import ladder_named, ladders
+from fusedlab.workbook.course import ladder_named, ladders
 from fusedlab.workbook.timing import measure, timer
 from fusedlab.workbook.timing.ladder import Ladder
 from fusedlab.workbook.timing.recording import RecordedLadder, Recording

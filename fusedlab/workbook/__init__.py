@@ -1,11 +1,14 @@
-"""The teaching machinery: `%%cuda`, the checker, the exercises, the timer and the pictures."""
+"""The teaching machinery: `%%cuda`, the checker, the exercises, the timer and the pictures.
 
+Learners' notebooks hold the names in `__all__`, so those last. The modules beneath are private.
+"""
+
+from fusedlab.workbook import pictures
 from fusedlab.workbook.answers import answer, diff, hint, shipped, solution
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip, check
-
-# From here on, the attribute `exercises` is the function, and no longer the package that defines it.
-from fusedlab.workbook.exercises import exercise, exercises
+from fusedlab.workbook.course import exercise, exercises
+from fusedlab.workbook.course.conv1d.fake_and_backward import check_conv1d_op
 from fusedlab.workbook.magic import expect_fault
 from fusedlab.workbook.magic import load_ipython_extension as load_ipython_extension
 from fusedlab.workbook.output import note, table
@@ -18,12 +21,14 @@ __all__ = [
     "Verdict",
     "answer",
     "check",
+    "check_conv1d_op",
     "diff",
     "exercise",
     "exercises",
     "expect_fault",
     "hint",
     "note",
+    "pictures",
     "shipped",
     "solution",
     "table",
@@ -31,3 +36,7 @@ __all__ = [
     "timer",
     "timings",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -5,8 +5,8 @@ import html
 from collections import Counter
 
 from fusedlab.workbook import cells, output
+from fusedlab.workbook.course import exercise
 from fusedlab.workbook.declaration import Answer, Exercise
-from fusedlab.workbook.exercises import exercise
 from fusedlab.workbook.verdict import Verdict
 
 _DIFF_COLOURS = {"+": "#2e9e5b", "-": "#e0524d"}

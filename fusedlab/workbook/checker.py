@@ -1,7 +1,7 @@
 """`check`: any kernel against any PyTorch function."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from fusedlab.errors import KernelError, Kind
@@ -19,6 +19,7 @@ class Slip:
     """A usual mistake, with the hint for it, and one way to recognise it."""
 
     hint: str
+    _: KW_ONLY
     like: Callable[..., Any] | None = None  # computes its result, as the reference would
     kind: Kind | None = None  # the fault that it causes
     when: Callable[[compare.Mismatch], bool] | None = None  # tells it by where the result is wrong

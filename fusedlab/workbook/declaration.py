@@ -108,7 +108,10 @@ class Answer:
         return f"<Answer to {self.exercise.name}>"
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        case = Case(dict([*enumerate(arguments), *keywords.items()])).drawn()
+        names = list(self.exercise.cases[0])
+        if len(arguments) > len(names):
+            raise TypeError(f"{self.exercise.name} takes {', '.join(names)}, and got {len(arguments)} arguments")
+        case = Case(dict(**dict(zip(names, arguments, strict=False)), **keywords)).drawn()
         with context.simulate(self.exercise.simulated_arch), Poisoning():
             return case.call(functools.partial(self.exercise.launch, self.kernels))
 
@@ -182,8 +185,3 @@ class Answer:
 def _reference_count(exercise: Exercise, technique: Technique) -> float:
     source = (KERNELS / (technique.against or exercise.file)).read_text(encoding="utf-8")
     return technique.measure(Answer(exercise, source))
-
-
-def blocks(count: int, per_block: int) -> int:
-    """How many blocks cover `count` items."""
-    return (count + per_block - 1) // per_block

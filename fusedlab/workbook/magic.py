@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from fusedlab.errors import KernelError, Kind
 from fusedlab.runtime import compiler, context
 from fusedlab.runtime.kernel import Kernel
-from fusedlab.workbook import answers, cells, newcomers, output
-from fusedlab.workbook.exercises import exercise
+from fusedlab.workbook import answers, cells, newcomers, output, pictures
+from fusedlab.workbook.course import exercise
 from fusedlab.workbook.verdict import is_not_done, of_blank
 
 _PRINTED_LINES = 40
@@ -150,8 +150,6 @@ def _answer(name: str, source: str) -> None:
         where = "that case" if verdict.case else "the smallest case"
         output.show(output.notice(f"Your kernel printed, on {where}:", "\n".join(lines[:_PRINTED_LINES] + more)))
     if verdict.mismatch is not None:
-        from fusedlab.workbook import pictures  # loads matplotlib, which a pass need not wait for
-
         output.show(pictures.mistakes(verdict))
 
 

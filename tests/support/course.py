@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import nbformat
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
@@ -14,10 +15,16 @@ from fusedlab.workbook import answers, cells
 EXERCISES = workbook.exercises()
 LESSONS = sorted(NOTEBOOKS.glob("*.ipynb"))
 
+each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
+
 
 def each_exercise(keep=lambda exercise: True):
     kept = [pytest.param(found, id=f"{found.lesson}-{found.name}") for found in EXERCISES if keep(found)]
     return pytest.mark.parametrize("exercise", kept)
+
+
+def code_cells(path):
+    return [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
 
 
 def filled(exercise, *gaps):

@@ -6,8 +6,9 @@ import torch
 import fusedlab
 from fusedlab.workbook import compare
 from fusedlab.workbook.cases import Case
-from fusedlab.workbook.exercises.batchnorm_training import BATCHNORM_LADDER, training_case
-from fusedlab.workbook.exercises.linear import LINEAR_LADDER, layer_case
+from fusedlab.workbook.course.batchnorm.ladder import BATCHNORM_LADDER
+from fusedlab.workbook.course.batchnorm.op import training_case
+from fusedlab.workbook.course.linear.ladder import LINEAR_LADDER, layer_case
 from fusedlab.workbook.timing import measure
 
 SMALL = {BATCHNORM_LADDER: training_case(2, 3, 200, momentum=0.1, eps=1e-5), LINEAR_LADDER: layer_case(300, 8, 40)}

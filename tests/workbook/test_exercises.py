@@ -10,8 +10,8 @@ from fusedlab.paths import KERNELS
 from fusedlab.runtime import compiler, headers
 from fusedlab.workbook import cells, compare
 from fusedlab.workbook.cases import Case
-from fusedlab.workbook.exercises import exercise as exercise_named
-from fusedlab.workbook.exercises import ladders
+from fusedlab.workbook.course import exercise as exercise_named
+from fusedlab.workbook.course import ladders
 from fusedlab.workbook.timing import measure
 
 ANSWERS = Path(__file__).with_name("answers")

@@ -46,7 +46,7 @@ def test_the_folded_solutions_are_those_of_the_cells():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("check_op", "check_op", "✓ passed"),
+        ("check_conv1d_op", "check_conv1d_op", "✓ passed"),
         ("weight.flip(2).transpose(0, 1)", "weight.permute(1, 0, 2).flip(-1).contiguous()", "✓ passed"),
         ("dy.new_zeros(in_channels)", "torch.zeros(in_channels, device=x.device)", "✓ passed"),
         ("dilation * (taps - 1) - padding)", "padding)", "dx is a tensor of shape (2, 1, 3)"),

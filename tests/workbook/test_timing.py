@@ -16,8 +16,8 @@ from fusedlab.bench import machine
 from fusedlab.bench.results import RECORDED, Results
 from fusedlab.runtime import gpu
 from fusedlab.workbook import Random, answers
-from fusedlab.workbook.exercises import ladders
-from fusedlab.workbook.exercises.elementwise import SCALE_RELU, SCALE_RELU_LADDER
+from fusedlab.workbook.course import ladders
+from fusedlab.workbook.course.elementwise import SCALE_RELU, SCALE_RELU_LADDER
 from fusedlab.workbook.timing import measure, results, timer
 from fusedlab.workbook.timing.ladder import Rung, calling
 from fusedlab.workbook.timing.recording import Recording

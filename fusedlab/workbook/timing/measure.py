@@ -12,8 +12,8 @@ from fusedlab.bench.timing import median_microseconds
 from fusedlab.runtime import context, gpu
 from fusedlab.workbook import compare
 from fusedlab.workbook.cases import Case
+from fusedlab.workbook.course import exercise, exercises, ladder_named
 from fusedlab.workbook.declaration import Exercise, Kernels
-from fusedlab.workbook.exercises import exercise, exercises, ladder_named
 from fusedlab.workbook.poison import Poisoning
 from fusedlab.workbook.timing.ladder import Ladder, Role, Rung, calling
 from fusedlab.workbook.timing.results import Ceilings, Row

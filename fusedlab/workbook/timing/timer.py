@@ -10,8 +10,8 @@ from fusedlab.bench.results import RECORDED
 from fusedlab.runtime import gpu
 from fusedlab.workbook import answers
 from fusedlab.workbook.cases import Case
+from fusedlab.workbook.course import exercise, exercises, ladder_named
 from fusedlab.workbook.declaration import Answer
-from fusedlab.workbook.exercises import exercise, exercises, ladder_named
 from fusedlab.workbook.timing import measure, results
 from fusedlab.workbook.timing.ladder import Ladder, Role, Rung
 from fusedlab.workbook.timing.recording import Recording
@@ -56,9 +56,9 @@ def time_answer(name: str) -> Timings:
     return _live(asked.ladder, rungs, [mine])
 
 
-def timings(ladder_name: str) -> Timings:
+def timings(name: str) -> Timings:
     """Every rung of a ladder. On a GPU, the answers that the learner has passed stand among them."""
-    ladder = ladder_named(ladder_name)
+    ladder = ladder_named(name)
     if reason := gpu.obstacle():
         return _recorded(ladder, measure.rungs_of(ladder), reason)
     passed = (answers.passing(asked.name) for asked in exercises() if asked.ladder is ladder)

@@ -7,18 +7,13 @@ from torch.nn import functional
 
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
-from fusedlab.workbook.declaration import Exercise, Kernels, blocks
-from fusedlab.workbook.exercises.conv1d import THREADS, case, shape_of
+from fusedlab.workbook.course.common import Outputs
+from fusedlab.workbook.course.conv1d.op import ONE_OUTPUT, case, shape_of
+from fusedlab.workbook.declaration import Exercise, Kernels
 
 
-def launch_with_bias(
-    kernels: Kernels, x: Tensor, weight: Tensor, bias: Tensor, dilation: int, padding: int
-) -> dict[str, Tensor]:
-    shape = shape_of(x, weight, dilation, padding)
-    y = x.new_empty(len(x), shape.out_channels, shape.out_length)
-    grid = (blocks(shape.out_length, THREADS), shape.out_channels, len(x))
-    kernels.conv1d_with_bias[grid, THREADS](x, weight, bias, y, shape)
-    return {"y": y}
+def launch_with_bias(kernels: Kernels, x: Tensor, weight: Tensor, bias: Tensor, dilation: int, padding: int) -> Outputs:
+    return ONE_OUTPUT.launch(kernels.conv1d_with_bias, shape_of(x, weight, dilation, padding), x, weight, bias)
 
 
 def with_bias(x: Tensor, weight: Tensor, bias: Tensor, dilation: int, padding: int) -> Tensor:
@@ -26,7 +21,8 @@ def with_bias(x: Tensor, weight: Tensor, bias: Tensor, dilation: int, padding: i
 
 
 def _case(batch: int, channels: tuple[int, int], length: int, taps: int, dilation: int, padding: int) -> dict[str, Any]:
-    return {**case(batch, channels, length, taps, dilation, padding), "bias": Random(channels[1])}
+    plain = case(batch, channels, length, taps, dilation, padding)
+    return {"x": plain["x"], "weight": plain["weight"], "bias": Random(channels[1]), **plain}
 
 
 CONV1D_WITH_BIAS = Exercise(

@@ -1,113 +1,21 @@
-"""BatchNorm's whole training pass: its ladder, and lesson 05's last exercise, which does it in one launch."""
+"""Lesson 05: BatchNorm's whole training pass in one launch."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
-from torch.nn import functional
 
-from fusedlab.paths import KERNELS
-from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
 from fusedlab.workbook.compare import Mismatch
-from fusedlab.workbook.declaration import Exercise, Kernels, Technique, blocks
-from fusedlab.workbook.exercises.batchnorm_parts import (
-    BATCHNORM_APPLY,
-    RUNNING_UPDATE,
+from fusedlab.workbook.course.batchnorm.ladder import BATCHNORM_LADDER, in_one_launch
+from fusedlab.workbook.course.batchnorm.op import (
     THREADS,
-    Outputs,
-    affine,
     cloned,
-    launch_apply,
     normalized,
-    running,
+    training_case,
 )
-from fusedlab.workbook.timing.ladder import Ladder, Rung, calling
-
-FULL_BLOCK = 1024  # at full size, where a block has a whole channel to read
-
-
-@functools.cache
-def kernels_of(file: str) -> Kernels:
-    """The course's own kernels, to complete an op of which an exercise is one step."""
-    return Kernels((KERNELS / file).read_text(encoding="utf-8"))
-
-
-def training_pass(
-    x: Tensor, weight: Tensor, bias: Tensor, running_mean: Tensor, running_var: Tensor, momentum: float, eps: float
-) -> Tensor:
-    return functional.batch_norm(x, running_mean, running_var, weight, bias, True, momentum, eps)
-
-
-def in_three_launches(
-    kernels: Kernels,
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    running_mean: Tensor,
-    running_var: Tensor,
-    momentum: float,
-    eps: float,
-    threads: int = FULL_BLOCK,
-    channels_per_block: int = 1,
-) -> Outputs:
-    """The training pass around any `channel_statistics` kernel."""
-    batch, channels, length = x.shape
-    mean, variance = x.new_empty(channels), x.new_empty(channels)
-    kernels.channel_statistics[blocks(channels, channels_per_block), threads](x, mean, variance, *x.shape)
-    update = kernels_of(RUNNING_UPDATE.file).running_update[blocks(channels, THREADS), THREADS]
-    update(mean, variance, running_mean, running_var, channels, batch * length, momentum)
-    return launch_apply(kernels_of(BATCHNORM_APPLY.file), x, mean, variance, weight, bias, eps)
-
-
-def in_one_launch(
-    kernels: Kernels,
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    running_mean: Tensor,
-    running_var: Tensor,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-    threads: int = FULL_BLOCK,
-) -> Outputs:
-    y = torch.empty_like(x)
-    kernels.batchnorm_fused[x.shape[1], threads](x, weight, bias, y, running_mean, running_var, *x.shape, momentum, eps)
-    return {"y": y}
-
-
-def _serially(**case: Any) -> Outputs:
-    return in_three_launches(kernels_of("batchnorm/serial.cu"), **case, threads=32, channels_per_block=32)
-
-
-def _prepare_module(x: Tensor, momentum: float, eps: float, **state: Tensor) -> Callable[[], Tensor]:
-    from fusedlab.nn import BatchNorm1d
-
-    module = BatchNorm1d(x.shape[1], eps=eps, momentum=momentum, device=x.device)
-    module.load_state_dict(state, strict=False)
-    return lambda: module(x)
-
-
-def training_case(batch: int, channels: int, length: int, momentum: float, eps: float, **rest: Any) -> dict[str, Any]:
-    x = Random(batch, channels, length, mean=1, std=2)
-    return {"x": x, **affine(channels), **running(channels), "momentum": momentum, "eps": eps, **rest}
-
-
-BATCHNORM_LADDER = Ladder(
-    name="batchnorm",
-    title="BatchNorm1d in training: batch 16, 256 channels, length 8192",
-    case=training_case(16, 256, 8192, momentum=0.1, eps=1e-5),
-    reference=training_pass,
-    flops=6 * 16 * 256 * 8192,
-    bytes=12 * 16 * 256 * 8192,  # x is read twice, as it is too large for the cache
-    rungs=[
-        Rung("a thread per channel", calling(_serially), "step", lesson="04"),
-        Rung("fusedlab.nn", _prepare_module, "final"),
-        Rung("cuDNN", calling(training_pass)),
-    ],
-)
+from fusedlab.workbook.course.common import Outputs
+from fusedlab.workbook.declaration import Exercise, Kernels, Technique
 
 
 def launch_fused(

@@ -1,35 +1,27 @@
 """Lesson 13: the input and weight gradients of conv1d."""
 
-import functools
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
-from fusedlab.workbook.declaration import Exercise, Kernels, Technique, blocks
-from fusedlab.workbook.exercises.conv1d import THREADS, case, shape_of
-from fusedlab.workbook.timing.ladder import Ladder, Rung, calling
-
-
-def _case(batch: int, channels: tuple[int, int], length: int, taps: int, dilation: int, padding: int) -> dict[str, Any]:
-    dy = Random(batch, channels[1], length + 2 * padding - dilation * (taps - 1))
-    return {"dy": dy, **case(batch, channels, length, taps, dilation, padding)}
-
+from fusedlab.workbook.course.common import Outputs, blocks
+from fusedlab.workbook.course.conv1d.ladders import INPUT_GRADIENT_LADDER, WEIGHT_GRADIENT_LADDER
+from fusedlab.workbook.course.conv1d.op import THREADS, gradient_case, input_gradient, shape_of, weight_gradient
+from fusedlab.workbook.declaration import Exercise, Kernels, Technique
 
 _CASES = [
-    _case(1, (2, 2), 5, taps=3, dilation=2, padding=1),
-    _case(2, (2, 3), 4, taps=3, dilation=9, padding=9),  # a dilation beyond the length
-    _case(2, (3, 2), 7, taps=2, dilation=1, padding=3),  # an output longer than the input
-    _case(3, (2, 3), 150, taps=4, dilation=5, padding=3),
+    gradient_case(1, (2, 2), 5, taps=3, dilation=2, padding=1),
+    gradient_case(2, (2, 3), 4, taps=3, dilation=9, padding=9),  # a dilation beyond the length
+    gradient_case(2, (3, 2), 7, taps=2, dilation=1, padding=3),  # an output longer than the input
+    gradient_case(3, (2, 3), 150, taps=4, dilation=5, padding=3),
 ]
 
 
 def launch_input_gradient(
     kernels: Kernels, dy: Tensor, x: Tensor, weight: Tensor, dilation: int, padding: int
-) -> dict[str, Tensor]:
+) -> Outputs:
     shape, dx = shape_of(x, weight, dilation, padding), x.new_empty(x.shape)
     grid = (blocks(shape.length, THREADS), shape.in_channels, len(x))
     kernels.conv1d_input_gradient[grid, THREADS](dy, weight, dx, shape)
@@ -38,28 +30,11 @@ def launch_input_gradient(
 
 def launch_weight_gradient(
     kernels: Kernels, dy: Tensor, x: Tensor, weight: Tensor, dilation: int, padding: int
-) -> dict[str, Tensor]:
+) -> Outputs:
     shape, dweight = shape_of(x, weight, dilation, padding), weight.new_empty(weight.shape)
     grid = (shape.taps, shape.in_channels, shape.out_channels)
     kernels.conv1d_weight_gradient[grid, THREADS](dy, x, dweight, len(x), shape)
     return {"dweight": dweight}
-
-
-def _backward(dy: Tensor, x: Tensor, weight: Tensor, which: int, dilation: int = 1, padding: int = 0) -> Tensor:
-    """Not through `torch.nn.grad`, whose stand-in for the tensor is unset memory, which initcheck reports."""
-    geometry = [1], [padding], [dilation], False, [0], 1
-    found: Tensor = torch.ops.aten.convolution_backward(
-        dy, x, weight, None, *geometry, [which == 0, which == 1, False]
-    )[which]
-    return found
-
-
-def input_gradient(dy: Tensor, x: Tensor, weight: Tensor, **sizes: int) -> Tensor:
-    return _backward(dy, x, weight, 0, **sizes)
-
-
-def weight_gradient(dy: Tensor, x: Tensor, weight: Tensor, **sizes: int) -> Tensor:
-    return _backward(dy, x, weight, 1, **sizes)
 
 
 def _gathered(tap_sign: int, padding_sign: int) -> Callable[..., Tensor]:
@@ -81,41 +56,6 @@ def _stopped_by_padding(dy: Tensor, x: Tensor, weight: Tensor, dilation: int, pa
     found = (weight_gradient(share, x, weight, dilation=dilation, padding=padding) for share in shares)
     return torch.stack([dweight[..., tap] for tap, dweight in enumerate(found)], -1)
 
-
-def _prepare_module(wanted: str, dy: Tensor, x: Tensor, weight: Tensor, **sizes: Any) -> Callable[[], Tensor]:
-    """Times the backward pass alone, with only the gradient of `wanted` asked for."""
-    from fusedlab.nn import Conv1d
-
-    out_channels, in_channels, taps = weight.shape
-    module = Conv1d(in_channels, out_channels, taps, **sizes, bias=False, device=x.device).requires_grad_(False)
-    module.load_state_dict({"weight": weight})
-    x = x.detach()
-    leaf = (x if wanted == "input" else module.weight).requires_grad_()
-    with torch.enable_grad():
-        y = module(x)
-    return lambda: torch.autograd.grad(y, leaf, dy, retain_graph=True)[0]
-
-
-def _ladder(wanted: str, reference: Callable[..., Tensor]) -> Ladder:
-    module = functools.partial(_prepare_module, wanted)
-    return Ladder(
-        name=f"conv1d_{wanted}_gradient",
-        title=f"conv1d's {wanted} gradient: batch 16, 256 → 256 channels, length 4096, 3 taps, dilation 128",
-        case=_case(16, (256, 256), 4096, taps=3, dilation=128, padding=128),
-        reference=reference,
-        flops=2 * 16 * 256 * 4096 * 256 * 3,
-        bytes=4 * (2 * 16 * 256 * 4096 + 256 * 256 * 3),
-        rungs=[
-            Rung("fusedlab.nn, FP32", module, "final"),
-            Rung("fusedlab.nn, TF32", module, "final", tf32=True),
-            Rung("cuDNN, FP32", calling(reference)),
-            Rung("cuDNN, TF32", calling(reference), tf32=True),
-        ],
-    )
-
-
-INPUT_GRADIENT_LADDER = _ladder("input", input_gradient)
-WEIGHT_GRADIENT_LADDER = _ladder("weight", weight_gradient)
 
 CONV1D_INPUT_GRADIENT = Exercise(
     name="conv1d_input_gradient",
@@ -210,7 +150,7 @@ CONV1D_WEIGHT_GRADIENT = Exercise(
             missing="its loads are not coalesced",
             advice="Neighbouring threads should take neighbouring positions, so that a warp's loads share sectors.",
             counted="sectors loaded",
-            measure=lambda answer: answer.count(**_case(1, (1, 1), 1024, 1, 1, 0)).global_load_sectors,
+            measure=lambda answer: answer.count(**gradient_case(1, (1, 1), 1024, 1, 1, 0)).global_load_sectors,
             at_most=2.5,
         )
     ],

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fusedlab.paths import KERNELS
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
-from fusedlab.workbook.declaration import Answer, Exercise, Kernels, Technique, blocks
+from fusedlab.workbook.course.common import Outputs, blocks, kernels_of
+from fusedlab.workbook.declaration import Answer, Exercise, Kernels, Technique
 from fusedlab.workbook.poison import still_poisoned
 from fusedlab.workbook.timing.ladder import Ladder, Rung, calling
 
@@ -20,15 +20,18 @@ SPARE_THREADS = Slip(
     "write, and the last valid index is one less than the size.",
     kind="out-of-bounds",
 )
+
 FIRST_BLOCK_ONLY = Slip(
     "Only the first block's elements are written. `threadIdx.x` starts again at 0 in every block, so the index needs "
     "`blockIdx.x * blockDim.x` as well.",
     when=lambda found: not found.wrong[..., :THREADS].any() and bool(found.wrong[..., THREADS:].all()),
 )
+
 WHOLE_NUMBERS = Slip(
     "The fractions are lost: a value went through an `int`. Use `float`.",
     when=lambda found: bool(found.got.any()) and torch.equal(found.got, found.got.trunc()),
 )
+
 NO_ZEROS = Slip(
     "Only the positive results are stored. `y` does not start as zeros, so store the 0 too.",
     when=lambda found: torch.equal(still_poisoned(found.got), found.expected == 0),
@@ -47,7 +50,7 @@ def one_output_each(**case: Any) -> Technique:
     )
 
 
-def launch_relu(kernels: Kernels, x: Tensor) -> dict[str, Tensor]:
+def launch_relu(kernels: Kernels, x: Tensor) -> Outputs:
     y = torch.empty_like(x)
     kernels.relu[blocks(x.numel(), THREADS), THREADS](x, y, x.numel())
     return {"y": y}
@@ -78,7 +81,7 @@ RELU = Exercise(
 )
 
 
-def launch_scale_relu(kernels: Kernels, x: Tensor, factor: float) -> dict[str, Tensor]:
+def launch_scale_relu(kernels: Kernels, x: Tensor, factor: float) -> Outputs:
     y = torch.empty_like(x)
     kernels.scale_relu[blocks(x.numel(), THREADS), THREADS](x, y, factor, x.numel())
     return {"y": y}
@@ -94,7 +97,7 @@ def bytes_moved(answer: Answer) -> int:
 
 
 def prepare_wide(x: Tensor, factor: float) -> Callable[[], Tensor]:
-    kernel = Kernels((KERNELS / "elementwise/scale_relu_wide.cu").read_text(encoding="utf-8")).scale_relu_wide
+    kernel = kernels_of("elementwise/scale_relu_wide.cu").scale_relu_wide
     quads = x.numel() // 4
 
     def launch() -> Tensor:
@@ -157,7 +160,7 @@ SCALE_RELU = Exercise(
 )
 
 
-def launch_channel_affine_relu(kernels: Kernels, x: Tensor, scale: Tensor, shift: Tensor) -> dict[str, Tensor]:
+def launch_channel_affine_relu(kernels: Kernels, x: Tensor, scale: Tensor, shift: Tensor) -> Outputs:
     batch, channels, length = x.shape
     y = torch.empty_like(x)
     grid = (blocks(length, THREADS), channels, batch)

@@ -1,45 +1,13 @@
 """Lesson 03: where the conv1d's bytes go. Coalescing, a tile in shared memory, and register blocking."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor
 
-from fusedlab.runtime.kernel import Kernel
 from fusedlab.workbook.checker import Slip
-from fusedlab.workbook.declaration import Answer, Exercise, Kernels, Technique, blocks
-from fusedlab.workbook.exercises.conv1d import CONV1D_LADDER, SLIPS, THREADS, Conv1dShape, case, conv1d, shape_of
+from fusedlab.workbook.course.conv1d.ladders import CONV1D_LADDER
+from fusedlab.workbook.course.conv1d.op import REGISTER_BLOCKING, SLIPS, Blocking, case, conv1d
+from fusedlab.workbook.declaration import Answer, Exercise, Technique
 from fusedlab.workbook.poison import still_poisoned
-
-
-@dataclass(frozen=True)
-class Blocking:
-    """The outputs that one thread computes, as the kernel's constants give them."""
-
-    positions: int = 1
-    out_channels: int = 1
-    tiled: bool = True
-
-    def configure(self, kernel: Kernel, batch: int, shape: Conv1dShape) -> Callable[..., object]:
-        positions = THREADS * self.positions
-        grid = (blocks(shape.out_length, positions), blocks(shape.out_channels, self.out_channels), batch)
-        tile_length = positions + (shape.taps - 1) * shape.dilation
-        return kernel[grid, THREADS, 4 * tile_length if self.tiled else 0]
-
-    def launching(self, kernel: str) -> Callable[..., dict[str, Tensor]]:
-        """The launch of a kernel with `conv1d_naive`'s parameters."""
-
-        def launch(kernels: Kernels, x: Tensor, weight: Tensor, dilation: int, padding: int) -> dict[str, Tensor]:
-            shape = shape_of(x, weight, dilation, padding)
-            y = x.new_empty(len(x), shape.out_channels, shape.out_length)
-            self.configure(kernels[kernel], len(x), shape)(x, weight, y, shape)
-            return {"y": y}
-
-        return launch
-
-
-REGISTER_BLOCKING = Blocking(positions=4, out_channels=8)
 
 
 def _sectors(answer: Answer) -> float:
@@ -52,7 +20,7 @@ CONV1D_COALESCED = Exercise(
     lesson="03",
     title="Four outputs for each thread, coalesced",
     file="conv1d/coalesced.cu",
-    launch=Blocking(positions=4, tiled=False).launching("conv1d_coalesced"),
+    launch=Blocking(positions=4).launching("conv1d_coalesced"),
     reference=conv1d,
     cases=[
         case(1, (2, 1), 5, taps=3, dilation=2, padding=2),
@@ -98,7 +66,7 @@ CONV1D_TILED = Exercise(
     lesson="03",
     title="A shared tile with its halo",
     file="conv1d/tiled.cu",
-    launch=Blocking().launching("conv1d_tiled"),
+    launch=Blocking(tiled=True).launching("conv1d_tiled"),
     reference=conv1d,
     cases=[
         case(1, (2, 1), 5, taps=3, dilation=2, padding=2),

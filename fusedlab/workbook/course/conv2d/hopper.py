@@ -7,9 +7,11 @@ from torch.nn import functional
 from fusedlab.runtime.tensor_map import TensorMap
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
-from fusedlab.workbook.declaration import Answer, Exercise, Kernels, Technique, blocks
-from fusedlab.workbook.exercises import tf32
-from fusedlab.workbook.exercises.conv2d import CONV2D_LADDER, case, conv2d, empty_output, shape_of
+from fusedlab.workbook.course.common import Outputs, blocks, opcodes_run
+from fusedlab.workbook.course.conv2d import tf32
+from fusedlab.workbook.course.conv2d.ladder import CONV2D_LADDER
+from fusedlab.workbook.course.conv2d.op import case, conv2d, empty_output, shape_of
+from fusedlab.workbook.declaration import Exercise, Kernels, Technique
 
 WARPGROUP = 128
 BOX = (1, 3, 24, 32)  # as in tma_box.cu
@@ -53,7 +55,7 @@ WGMMA_TILE = Exercise(
 )
 
 
-def launch_box(kernels: Kernels, x: Tensor, sample: int, top: int, left: int) -> dict[str, Tensor]:
+def launch_box(kernels: Kernels, x: Tensor, sample: int, top: int, left: int) -> Outputs:
     crop = x.new_empty(BOX[1:])
     kernels.tma_box[1, WARPGROUP](TensorMap(x, BOX), crop, sample, top, left)
     return {"crop": crop}
@@ -66,11 +68,6 @@ def box_of(x: Tensor, sample: int, top: int, left: int) -> Tensor:
 
 
 _SMALL_BOX = {"x": Random(1, 2, 5, 8), "sample": 0, "top": -4, "left": -8}
-
-
-def fences(answer: Answer) -> float:
-    return sum(count for opcode, count in answer.run(**_SMALL_BOX).opcodes.items() if opcode.startswith("fence"))
-
 
 TMA_BOX = Exercise(
     name="tma_box",
@@ -113,7 +110,7 @@ TMA_BOX = Exercise(
             missing="the barrier is not published",
             advice="On a GPU the copy engine might not see it set up. Call `publish_barriers()` before the copy.",
             counted="fences",
-            measure=fences,
+            measure=lambda answer: opcodes_run(answer.run(**_SMALL_BOX), "fence"),
             at_least=1,
         ),
     ],
@@ -122,7 +119,7 @@ TMA_BOX = Exercise(
 )
 
 
-def launch_hopper(kernels: Kernels, x: Tensor, weight: Tensor, padding: int) -> dict[str, Tensor]:
+def launch_hopper(kernels: Kernels, x: Tensor, weight: Tensor, padding: int) -> Outputs:
     shape = shape_of(x, weight, padding)
     most_taps = WINDOW - 63 - -padding % 4
     if shape.out_channels > COLUMNS or shape.taps_x > most_taps:

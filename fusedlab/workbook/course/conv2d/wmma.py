@@ -1,30 +1,27 @@
-"""Lessons 10 and 11: conv2d on the tensor cores through WMMA, and how to keep them fed."""
-
-import functools
+"""Lesson 10: conv2d on the tensor cores, through WMMA."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from fusedlab.paths import KERNELS
-from fusedlab.runtime.kernel import Kernel
 from fusedlab.workbook.checker import Slip
-from fusedlab.workbook.declaration import Answer, Exercise, Kernels, Technique, blocks
-from fusedlab.workbook.exercises import tf32
-from fusedlab.workbook.exercises.conv2d import (
-    BARRIER_SLIPS,
-    CONV2D_LADDER,
+from fusedlab.workbook.course.common import Outputs, blocks
+from fusedlab.workbook.course.conv2d import tf32
+from fusedlab.workbook.course.conv2d.ladder import CONV2D_LADDER
+from fusedlab.workbook.course.conv2d.op import (
+    SKIPPED_BARRIER,
     case,
     conv2d,
     gathering_slips,
     one_block_per_tile,
     shape_of,
 )
+from fusedlab.workbook.declaration import Answer, Exercise, Kernels, Technique
 
 ROWS, COLUMNS, DEPTH = 64, 128, 16  # as in the kernels, whose blocks have COLUMNS threads
 
 
-def launch_gather(kernels: Kernels, x: Tensor, weight: Tensor, padding: int) -> dict[str, Tensor]:
+def launch_gather(kernels: Kernels, x: Tensor, weight: Tensor, padding: int) -> Outputs:
     """Only the shape of `weight` matters, and `x` has one sample."""
     shape = shape_of(x, weight, padding)
     grid = (blocks(shape.pixels, COLUMNS), blocks(shape.in_channels, DEPTH) * DEPTH, shape.taps_y * shape.taps_x)
@@ -91,7 +88,7 @@ CONV2D_GATHER = Exercise(
 )
 
 
-def launch_product(kernels: Kernels, a: Tensor, b: Tensor) -> dict[str, Tensor]:
+def launch_product(kernels: Kernels, a: Tensor, b: Tensor) -> Outputs:
     (rows, terms), columns = a.shape, b.shape[1]
     if rows % ROWS or terms % DEPTH or columns % COLUMNS:
         raise ValueError(f"wmma_product needs whole tiles of {ROWS} rows, {DEPTH} terms and {COLUMNS} columns")
@@ -106,9 +103,8 @@ def _first_strip_throughout(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _right_pitch_of_a_fragment(a: Tensor, b: Tensor) -> Tensor:
-    return tf32.rounded(a) @ tf32.rounded(b.as_strided((len(b) // 8, 8, b.shape[1]), (b[:8].numel(), 16, 1))).flatten(
-        0, 1
-    )
+    misread = b.as_strided((len(b) // 8, 8, b.shape[1]), (b[:8].numel(), 16, 1)).flatten(0, 1)
+    return tf32.rounded(a) @ tf32.rounded(misread)
 
 
 WMMA_PRODUCT = Exercise(
@@ -149,10 +145,9 @@ def channels_last(weight: Tensor) -> Tensor:
 
 
 launch_wmma = one_block_per_tile("conv2d_wmma", (ROWS, COLUMNS), COLUMNS, channels_last)
-
-_TINY = case(1, (2, 3), (3, 4), taps=(1, 2), padding=1, then=tf32.without_ties)
-_THREE_STEPS = case(1, (2 * DEPTH + 1, 2), (2, 3), taps=(1, 1), padding=0, then=tf32.without_ties)
-_MANY_TILES = case(2, (DEPTH + 1, ROWS + 3), (9, 10), taps=(2, 2), padding=2, then=tf32.without_ties)
+TINY = case(1, (2, 3), (3, 4), taps=(1, 2), padding=1, then=tf32.without_ties)
+THREE_STEPS = case(1, (2 * DEPTH + 1, 2), (2, 3), taps=(1, 1), padding=0, then=tf32.without_ties)
+MANY_TILES = case(2, (DEPTH + 1, ROWS + 3), (9, 10), taps=(2, 2), padding=2, then=tf32.without_ties)
 _ONE_WHOLE_TILE = case(1, (DEPTH, ROWS), (1, COLUMNS), taps=(1, 1), padding=0)
 
 
@@ -173,7 +168,7 @@ CONV2D_WMMA = Exercise(
     file="conv2d/wmma.cu",
     launch=launch_wmma,
     reference=tf32.in_tf32(conv2d),
-    cases=[_TINY, _THREE_STEPS, _MANY_TILES],
+    cases=[TINY, THREE_STEPS, MANY_TILES],
     hints=[
         "Start from the main loop of `wmma_product`. Keep its two loops, its rounding and its two barriers, and change "
         "only where the values come from.",
@@ -198,7 +193,7 @@ CONV2D_WMMA = Exercise(
             "count the channels from `first_row`.",
             kind="race",
         ),
-        BARRIER_SLIPS[1],
+        SKIPPED_BARRIER,
         Slip(
             "Store an output only if both its channel and its pixel exist. In the shared arrays, a thread's column "
             "is `threadIdx.x`, and not `pixel`.",
@@ -207,7 +202,7 @@ CONV2D_WMMA = Exercise(
         Slip("Fill every element of both tiles, with 0 where there is nothing to read.", kind="uninitialized"),
     ],
     techniques=[
-        tf32.on_tensor_cores(_THREE_STEPS, "Fill the two tiles, and let `multiply` do the arithmetic."),
+        tf32.on_tensor_cores(THREE_STEPS, "Fill the two tiles, and let `multiply` do the arithmetic."),
         Technique(
             missing="the threads do not share the work",
             advice="Each element of `left`, `right` and `results` needs one thread, and each thread its share. "
@@ -221,113 +216,4 @@ CONV2D_WMMA = Exercise(
     arch="sm_80",
     ladder=CONV2D_LADDER,
     rung="WMMA",
-)
-
-
-def conflicts_in_loads(answer: Answer) -> float:
-    return sum(line.bank_conflicts for line in answer.run(**_TINY).lines.values() if not line.shared_stores)
-
-
-CONV2D_PITCHED = Exercise(
-    name="conv2d_pitched",
-    lesson="11",
-    title="Tiles without bank conflicts",
-    file="conv2d/wmma_pitched.cu",
-    launch=launch_wmma,
-    reference=tf32.in_tf32(conv2d),
-    cases=[_TINY, _MANY_TILES],
-    hints=[
-        "Define both as `constexpr int`. Row `r` of a tile starts in bank `r * pitch % 32`.",
-        "A load from `right` takes 8 floats from each of 4 rows, so those rows must start 8 banks apart, in any order.",
-        "A load from `left` takes 4 floats from each of 8 rows, which must start in 8 different multiples of 4. Try "
-        "`DEPTH + 4`, and list the banks.",
-    ],
-    slips=[
-        Slip("A fragment's pitch must be a multiple of 4 floats.", kind="misaligned"),
-        Slip("A pitch cannot be shorter than the row that it holds.", kind="out-of-bounds"),
-        Slip("A pitch cannot be shorter than the row that it holds.", kind="race"),
-        Slip("A block's arrays must fit in 48 KB, so add only a few floats to each row.", kind="launch"),
-    ],
-    techniques=[
-        Technique(
-            missing="the fragments' loads still have bank conflicts",
-            advice="For each tile, list the banks in which one load's rows start. No two rows may overlap.",
-            counted="bank conflicts in loads",
-            measure=conflicts_in_loads,
-            at_most=0,
-        )
-    ],
-    tolerance=tf32.TOLERANCE,
-    arch="sm_80",
-    ladder=CONV2D_LADDER,
-    rung="WMMA, no conflicts",
-)
-
-
-@functools.cache
-def _round_all() -> Kernel:
-    return Kernel((KERNELS / "conv2d/round_all.cu").read_text(encoding="utf-8"), "round_all")
-
-
-def _rounded(values: Tensor) -> Tensor:
-    result = torch.empty_like(values)
-    _round_all()[blocks(values.numel(), 256), 256](values, result, values.numel())
-    return result
-
-
-def launch_async(kernels: Kernels, x: Tensor, weight: Tensor, padding: int) -> dict[str, Tensor]:
-    return launch_wmma(kernels, _rounded(x), _rounded(weight), padding)
-
-
-def loads_overlapping_copies(answer: Answer) -> float:
-    trace = answer.runs(trace=True, **_THREE_STEPS)[-1].trace
-    assert trace is not None
-    return sum(fragment.copies_in_flight for fragment in trace.fragments if fragment.kind == "load")
-
-
-CONV2D_DOUBLE_BUFFERED = Exercise(
-    name="conv2d_double_buffered",
-    lesson="11",
-    title="Double buffering with cp.async",
-    file="conv2d/wmma_async.cu",
-    launch=launch_async,
-    reference=tf32.in_tf32(conv2d),
-    cases=[_TINY, _THREE_STEPS, _MANY_TILES],
-    hints=[
-        "`copy_or_zero` is an `if`: either `__pipeline_memcpy_async(target, &tensor[index], sizeof(float))`, or an "
-        "ordinary store of 0.",
-        "Start step 0's copies into `stages[0]` before the loop, and commit them. Step `step` uses `stages[step % 2]`.",
-        "Each turn goes: `__pipeline_wait_prior(0)`, `__syncthreads()`, start and commit the next step's copies into "
-        "the other stage, and `multiply` this one.",
-    ],
-    slips=[
-        Slip(
-            "A stage is ready once its copies are committed, each thread has waited for its own, and then the block "
-            "has met at a barrier. It may be filled again only after a barrier that follows its `multiply`. "
-            "`__pipeline_wait_prior(1)` skips the newest group, so with it, commit in the last step too.",
-            kind="race",
-        ),
-        Slip("Where an element does not exist, store a 0. Fill a stage before you multiply it.", kind="uninitialized"),
-        Slip("Copy only if `exists`. And there are just two stages: index them with `% 2`.", kind="out-of-bounds"),
-    ],
-    techniques=[
-        Technique(
-            missing="the copies are not asynchronous yet",
-            advice="An ordinary load holds its thread up until the value arrives. Use `__pipeline_memcpy_async`.",
-            counted="asynchronous copies",
-            measure=lambda answer: answer.count(**_TINY).async_copies,
-            at_least=0.5,
-        ),
-        Technique(
-            missing="not double-buffered yet",
-            advice="Start the next step's copies before you multiply this one, and wait for them only afterwards.",
-            counted="fragments loaded while copies were under way",
-            measure=loads_overlapping_copies,
-            at_least=0.25,
-        ),
-    ],
-    tolerance=tf32.TOLERANCE,
-    arch="sm_80",
-    ladder=CONV2D_LADDER,
-    rung="WMMA, double-buffered",
 )

@@ -9,38 +9,17 @@ from torch import Tensor
 
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
-from fusedlab.workbook.declaration import Exercise, Kernels, blocks
-
-THREADS = 128
-
-Outputs = dict[str, Tensor]
-
-
-def running(channels: int) -> dict[str, Random]:
-    return {"running_mean": Random(channels), "running_var": Random(channels, then=torch.exp)}
-
-
-def cloned(running_mean: Tensor, running_var: Tensor) -> dict[str, Any]:
-    """For a kernel to update in place, since a launch must leave its inputs as they were."""
-    return {"running_mean": running_mean.clone(), "running_var": running_var.clone()}
-
-
-def affine(channels: int) -> dict[str, Random]:
-    return {"weight": Random(channels), "bias": Random(channels)}
-
-
-def launch_apply(
-    kernels: Kernels, x: Tensor, mean: Tensor, variance: Tensor, weight: Tensor, bias: Tensor, eps: float = 1e-5
-) -> Outputs:
-    batch, channels, length = x.shape
-    y = torch.empty_like(x)
-    grid = (blocks(length, THREADS), channels, batch)
-    kernels.batchnorm_apply[grid, THREADS](x, mean, variance, weight, bias, y, channels, length, eps)
-    return {"y": y}
-
-
-def normalized(x: Tensor, mean: Tensor, variance: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
-    return (x - mean[:, None]) * (weight / (variance + eps).sqrt())[:, None] + bias[:, None]
+from fusedlab.workbook.course.batchnorm.op import (
+    THREADS,
+    affine,
+    cloned,
+    launch_apply,
+    normalized,
+    running,
+    updated,
+)
+from fusedlab.workbook.course.common import Outputs, blocks
+from fusedlab.workbook.declaration import Exercise, Kernels
 
 
 def _apply_case(batch: int, channels: int, length: int, eps: float, around: float = 0) -> dict[str, Any]:
@@ -102,13 +81,6 @@ def launch_update(
     launch = kernels.running_update[blocks(len(mean), THREADS), THREADS]
     launch(mean, variance, *moved.values(), len(mean), count, momentum)
     return moved
-
-
-def updated(
-    mean: Tensor, variance: Tensor, running_mean: Tensor, running_var: Tensor, count: int, momentum: float
-) -> Outputs:
-    unbiased = variance * count / (count - 1)
-    return {"running_mean": running_mean.lerp(mean, momentum), "running_var": running_var.lerp(unbiased, momentum)}
 
 
 def _update_case(channels: int, count: int, **rest: Any) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
+from fusedlab.workbook.course.batchnorm.ladder import BATCHNORM_LADDER, in_three_launches
+from fusedlab.workbook.course.batchnorm.op import THREADS
+from fusedlab.workbook.course.common import Outputs
 from fusedlab.workbook.declaration import Answer, Exercise, Kernels, Technique
-from fusedlab.workbook.exercises.batchnorm_parts import THREADS, Outputs
-from fusedlab.workbook.exercises.batchnorm_training import BATCHNORM_LADDER, in_three_launches
 
 WARP = 32
 
@@ -54,19 +55,23 @@ def _longest_chain(answer: Answer) -> float:
 
 
 _ONE_BLOCK = _case(1, 1, 256, threads=256)
+
 _SUM_CASES = [
     _case(1, 1, 61, threads=64),
     _case(2, 3, 13, threads=32),
     _case(2, 2, 150, threads=128),
     _case(1, 1, 1030, threads=1024),
 ]
+
 _OWN_VALUE = Slip(
     "Thread 0 got only its own value back. Return the sum.", like=_counting_only(lambda thread, _: thread == 0)
 )
+
 _EVEN_THREADS = Slip(
     "The odd threads' values are missing: the last round, at a distance of 1, never ran.",
     like=_counting_only(lambda thread, _: thread % 2 == 0),
 )
+_ENDLESS_HALVING = Slip("Halving an `int` ends at 0 and stays there. Loop while `distance >= 1`.", kind="timeout")
 
 STATISTICS_TREE = Exercise(
     name="statistics_tree",
@@ -102,7 +107,7 @@ STATISTICS_TREE = Exercise(
             "the threads below `distance` add. If the line shown is a closing brace, `return` is missing.",
             kind="uninitialized",
         ),
-        Slip("Halving an `int` ends at 0 and stays there. Loop while `distance >= 1`.", kind="timeout"),
+        _ENDLESS_HALVING,
     ],
     techniques=[
         Technique(
@@ -161,7 +166,7 @@ STATISTICS_SHUFFLES = Exercise(
             kind="uninitialized",
         ),
         Slip("`slots` has a float for each warp, not for each thread.", kind="out-of-bounds"),
-        Slip("Halving an `int` ends at 0 and stays there. Loop while `distance >= 1`.", kind="timeout"),
+        _ENDLESS_HALVING,
     ],
     techniques=[
         Technique(

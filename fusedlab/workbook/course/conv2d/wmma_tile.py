@@ -2,85 +2,33 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
-from fusedlab.workbook.declaration import Exercise, Kernels, Technique, blocks
+from fusedlab.workbook.course.common import Outputs, blocks
+from fusedlab.workbook.course.conv2d.tf32 import (
+    STEP,
+    TOLERANCE,
+    in_tf32,
+    matrices,
+    on_tensor_cores,
+    one_tile,
+    product,
+    rounded,
+    rounding_slips,
+    truncated,
+    with_bits,
+    with_operands,
+)
+from fusedlab.workbook.declaration import Exercise, Kernels
 
 THREADS = 128
-TOLERANCE = 2e-5  # above a float32 sum's rounding, and well below TF32's
-
-_STEP = 1 << 13  # between neighbouring TF32 numbers, in a float's bits
 
 
-def _with_bits(tensor: Tensor, change: Callable[[Tensor], Tensor]) -> Tensor:
-    return change(tensor.float().view(torch.int32)).view(torch.float32).to(tensor.dtype)
-
-
-def truncated(tensor: Tensor) -> Tensor:
-    return _with_bits(tensor, lambda bits: bits & -_STEP)
-
-
-def rounded(tensor: Tensor) -> Tensor:
-    """To the nearest TF32 number, with ties away from zero."""
-    return tensor.where(tensor.isnan(), _with_bits(tensor, lambda bits: bits + _STEP // 2 & -_STEP))
-
-
-def without_ties(tensor: Tensor) -> Tensor:
-    """Moves every value off the midpoints between TF32 numbers, so that any rule for ties gives the same product."""
-    return _with_bits(tensor, lambda bits: bits | 1)
-
-
-def matrices(rows: int, terms: int, columns: int) -> dict[str, Any]:
-    return {"a": Random(rows, terms, then=without_ties), "b": Random(terms, columns, then=without_ties)}
-
-
-def product(a: Tensor, b: Tensor) -> Tensor:
-    return a @ b
-
-
-def with_operands(exact: Callable[..., Tensor], *changes: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
-    """`exact`, with each of a case's leading arguments changed first."""
-
-    def changed(*arguments: Any, **keywords: Any) -> Tensor:
-        values = [*arguments, *keywords.values()]
-        return exact(*(change(value) for change, value in zip(changes, values, strict=False)), *values[len(changes) :])
-
-    return changed
-
-
-def in_tf32(exact: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return with_operands(exact, rounded, rounded)
-
-
-def rounding_slips(exact: Callable[..., Tensor], rounder: str = "wmma::__float_to_tf32") -> list[Slip]:
-    one = f"One operand is rounded, and the tensor core truncated the other. Both need `{rounder}`."
-    return [
-        Slip(
-            f"This is the product of truncated operands. Pass every element of both through `{rounder}`.",
-            like=with_operands(exact, truncated, truncated),
-        ),
-        Slip(one, like=with_operands(exact, rounded, truncated)),
-        Slip(one, like=with_operands(exact, truncated, rounded)),
-        Slip("This is the FP32 product. Round the operands to TF32, and multiply on the tensor cores.", like=exact),
-    ]
-
-
-def on_tensor_cores(case: dict[str, Any], advice: str) -> Technique:
-    return Technique(
-        missing="not on the tensor cores yet",
-        advice=advice,
-        counted="tensor-core instructions",
-        measure=lambda answer: answer.count(**case).tensor_core_instructions,
-        at_least=0.5,
-    )
-
-
-def launch_rounding(kernels: Kernels, x: Tensor) -> dict[str, Tensor]:
+def launch_rounding(kernels: Kernels, x: Tensor) -> Outputs:
     outputs = {"truncated": torch.empty_like(x), "rounded": torch.empty_like(x)}
     kernels.to_tf32[blocks(x.numel(), THREADS), THREADS](x, *outputs.values(), x.numel())
     return outputs
@@ -91,11 +39,11 @@ def _rounding_by(rule: Callable[[Tensor], Tensor]) -> Callable[..., tuple[Tensor
 
 
 def _adding(carry: int) -> Callable[..., tuple[Tensor, Tensor]]:
-    return _rounding_by(lambda x: _with_bits(x, lambda bits: bits + carry & -_STEP))
+    return _rounding_by(lambda x: with_bits(x, lambda bits: bits + carry & -STEP))
 
 
 def _ties_toward_zero(x: Tensor) -> Tensor:
-    return x.where(x.isnan(), _with_bits(x, lambda bits: bits + _STEP // 2 - 1 & -_STEP))
+    return x.where(x.isnan(), with_bits(x, lambda bits: bits + STEP // 2 - 1 & -STEP))
 
 
 _TIE = 2**-11
@@ -123,20 +71,20 @@ TF32_ROUNDING = Exercise(
     slips=[
         Slip("A tie must go away from zero. Add exactly half a step, `1 << 12`.", like=_rounding_by(_ties_toward_zero)),
         Slip("This truncates. Add half a step to the bits before you clear them.", like=_adding(0)),
-        Slip("That adds a whole step. Half a step is `1 << 12`.", like=_adding(_STEP)),
-        Slip("That adds a quarter of a step. Half a step is `1 << 12`.", like=_adding(_STEP // 4)),
-        Slip("A NaN whose bits are all ones has carried over into a zero. Test `isnan`.", like=_adding(_STEP // 2)),
+        Slip("That adds a whole step. Half a step is `1 << 12`.", like=_adding(STEP)),
+        Slip("That adds a quarter of a step. Half a step is `1 << 12`.", like=_adding(STEP // 4)),
+        Slip("A NaN whose bits are all ones has carried over into a zero. Test `isnan`.", like=_adding(STEP // 2)),
         Slip(
             "That adds to the value. A step's size and direction vary with the number, so add to its bits.",
             like=_rounding_by(lambda x: truncated(x + _TIE)),
         ),
         Slip(
             "The lowest 13 bits are still set. Clear them with `KEPT_BITS` after adding.",
-            like=_rounding_by(lambda x: _with_bits(x, lambda bits: bits + _STEP // 2)),
+            like=_rounding_by(lambda x: with_bits(x, lambda bits: bits + STEP // 2)),
         ),
         Slip(
             "In C, `+` goes before `<<`. Write `(1 << 12)` with its brackets.",
-            like=_rounding_by(lambda x: _with_bits(x, lambda bits: (bits + 1) << 12 & -_STEP)),
+            like=_rounding_by(lambda x: with_bits(x, lambda bits: (bits + 1) << 12 & -STEP)),
         ),
         Slip(
             "That is the bits' value as an integer. See them as a `float` again with `__uint_as_float`.",
@@ -145,17 +93,6 @@ TF32_ROUNDING = Exercise(
     ],
     tolerance=0,
 )
-
-
-def one_tile(kernel: str, threads: int) -> Callable[..., dict[str, Tensor]]:
-    """The launch of a product that a single block computes."""
-
-    def launch(kernels: Kernels, a: Tensor, b: Tensor) -> dict[str, Tensor]:
-        c = a.new_empty(len(a), b.shape[1])
-        kernels[kernel][1, threads](a, b, c, len(b))
-        return {"c": c}
-
-    return launch
 
 
 def _misreading(left_pitch: int | None = None, right_advance: int = 16) -> Callable[..., Tensor]:

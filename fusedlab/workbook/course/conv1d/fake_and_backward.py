@@ -15,13 +15,16 @@ from torch.nn import functional, grad
 from fusedlab.workbook import verdict
 from fusedlab.workbook.cases import Case, Random
 from fusedlab.workbook.checker import Slip, check
+from fusedlab.workbook.course.common import Outputs
 from fusedlab.workbook.verdict import Verdict
 
 _NAMES = ("dx", "dweight", "dbias")
+
 _CASES: list[dict[str, Any]] = [
     {"dy": Random(2, 3, 5), "x": Random(2, 1, 7), "weight": Random(3, 1, 3), "dilation": 2, "padding": 1},
     {"dy": Random(3, 2, 6), "x": Random(3, 2, 9), "weight": Random(2, 2, 2), "dilation": 3, "padding": 0},
 ]
+
 _SHAPE_ADVICE = {
     "dx": "Going back, pad by `dilation * (taps - 1) - padding`.",
     "dweight": "`weight_gradient` returns it in the weight's own shape.",
@@ -56,7 +59,7 @@ class _StandIns:
         return dweight
 
 
-def _by_autograd(dy: Tensor, x: Tensor, weight: Tensor, dilation: int, padding: int) -> dict[str, Tensor]:
+def _by_autograd(dy: Tensor, x: Tensor, weight: Tensor, dilation: int, padding: int) -> Outputs:
     def forward(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         return functional.conv1d(x, weight, bias, dilation=dilation, padding=padding)
 
@@ -101,8 +104,8 @@ def _technique(gradients_of: Callable[..., Any]) -> Verdict | None:
     return None
 
 
-def check_op(like_output: Callable[..., Any], gradients_of: Callable[..., Any]) -> Verdict:
-    """Whatever the two functions raise becomes part of the verdict."""
+def check_conv1d_op(like_output: Callable[..., Any], gradients_of: Callable[..., Any]) -> Verdict:
+    """Judges lesson 14's fake function and gradients. Whatever they raise becomes part of the verdict."""
     tried = Case.of(_CASES[0])
 
     def launch(**case: Any) -> Any:

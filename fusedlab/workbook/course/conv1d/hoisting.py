@@ -7,18 +7,20 @@ from torch import Tensor
 
 from fusedlab.workbook import cells
 from fusedlab.workbook.checker import Slip
+from fusedlab.workbook.course.common import Outputs, opcodes_run
+from fusedlab.workbook.course.conv1d.ladders import CONV1D_LADDER
+from fusedlab.workbook.course.conv1d.op import ONE_OUTPUT, SLIPS, case, conv1d
 from fusedlab.workbook.declaration import Answer, Exercise, Kernels, Technique
-from fusedlab.workbook.exercises.conv1d import CONV1D_LADDER, SLIPS, case, conv1d, one_thread_per_output
 from fusedlab.workbook.poison import still_poisoned
 
 
-def _launching(kernel: str) -> Callable[..., dict[str, Tensor]]:
+def _launching(kernel: str) -> Callable[..., Outputs]:
     """Launches `conv1d_naive` if the source holds that instead, so that the naive kernel can be judged as it is."""
 
-    def launch(kernels: Kernels, x: Tensor, weight: Tensor, dilation: int, padding: int) -> dict[str, Tensor]:
+    def launch(kernels: Kernels, x: Tensor, weight: Tensor, dilation: int, padding: int) -> Outputs:
         code = cells.without_comments(kernels[kernel].source)
         name = "conv1d_naive" if "conv1d_naive" in code and kernel not in code else kernel
-        return one_thread_per_output(name)(kernels, x, weight, dilation, padding)
+        return ONE_OUTPUT.launching(name)(kernels, x, weight, dilation, padding)
 
     return launch
 
@@ -31,8 +33,7 @@ def _boundary_tests(answer: Answer, channels: int) -> int:
     Counting instructions or all comparisons would rank an unrolled naive kernel above some hoisted ones.
     """
     run = answer.run(debug=True, **case(1, (channels, 1), 32, taps=3, dilation=16, padding=16))
-    selects = sum(count for opcode, count in run.opcodes.items() if opcode.startswith("selp"))
-    return run.counters.divergent_branches + selects
+    return run.counters.divergent_branches + opcodes_run(run, "selp")
 
 
 HOISTED = Technique(

@@ -9,12 +9,12 @@ from torch.nn import functional
 
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.checker import Slip
+from fusedlab.workbook.course.batchnorm.op import THREADS
+from fusedlab.workbook.course.common import Outputs
 from fusedlab.workbook.declaration import Exercise, Kernels
 
-THREADS = 128
 
-
-def launch_gradients(kernels: Kernels, dy: Tensor, x: Tensor, gamma: Tensor, eps: float = 1e-5) -> dict[str, Tensor]:
+def launch_gradients(kernels: Kernels, dy: Tensor, x: Tensor, gamma: Tensor, eps: float = 1e-5) -> Outputs:
     """The statistics come from PyTorch here. In a layer, the forward pass has saved them."""
     variance, mean = (statistic.float() for statistic in torch.var_mean(x.double(), (0, 2), correction=0))
     outputs = {"dbeta": gamma.new_empty(len(gamma)), "dgamma": gamma.new_empty(len(gamma)), "dx": x.new_empty(x.shape)}
@@ -23,7 +23,7 @@ def launch_gradients(kernels: Kernels, dy: Tensor, x: Tensor, gamma: Tensor, eps
     return outputs
 
 
-def gradients(dy: Tensor, x: Tensor, gamma: Tensor, eps: float) -> dict[str, Tensor]:
+def gradients(dy: Tensor, x: Tensor, gamma: Tensor, eps: float) -> Outputs:
     def forward(beta: Tensor, gamma: Tensor, x: Tensor) -> Tensor:
         return functional.batch_norm(x, None, None, gamma, beta, training=True, eps=eps)
 
@@ -31,10 +31,10 @@ def gradients(dy: Tensor, x: Tensor, gamma: Tensor, eps: float) -> dict[str, Ten
     return dict(zip(("dbeta", "dgamma", "dx"), found, strict=True))
 
 
-def _with_dx(formula: Callable[..., Tensor]) -> Callable[..., dict[str, Tensor]]:
+def _with_dx(formula: Callable[..., Tensor]) -> Callable[..., Outputs]:
     """The right parameter gradients, and `dx = formula(gain, dy, through the mean, through the variance)`."""
 
-    def slipped(dy: Tensor, x: Tensor, gamma: Tensor, eps: float) -> dict[str, Tensor]:
+    def slipped(dy: Tensor, x: Tensor, gamma: Tensor, eps: float) -> Outputs:
         variance, mean = torch.var_mean(x, (0, 2), correction=0, keepdim=True)
         inverse_std = (variance + eps).rsqrt()
         z = (x - mean) * inverse_std

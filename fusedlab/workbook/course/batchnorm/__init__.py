@@ -1,0 +1,1 @@
+"""BatchNorm: lessons 04, 05 and 13."""

@@ -1,0 +1,27 @@
+"""What the declarations of every topic use."""
+
+import functools
+
+from torch import Tensor
+
+from fusedlab import sim
+from fusedlab.paths import KERNELS
+from fusedlab.workbook.declaration import Kernels
+
+Outputs = dict[str, Tensor]
+
+
+def blocks(count: int, per_block: int) -> int:
+    """How many blocks cover `count` items."""
+    return (count + per_block - 1) // per_block
+
+
+@functools.cache
+def kernels_of(file: str) -> Kernels:
+    """The course's own kernels, to complete an op of which an exercise is one step."""
+    return Kernels((KERNELS / file).read_text(encoding="utf-8"))
+
+
+def opcodes_run(run: sim.Run, prefix: str) -> int:
+    """How many of a run's instructions have an opcode that starts so."""
+    return sum(count for opcode, count in run.opcodes.items() if opcode.startswith(prefix))

@@ -1,0 +1,106 @@
+"""What the conv2d exercises share: the shape, the launch, the reference, the cases and the usual slips."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+from torch.nn import functional
+
+from fusedlab.workbook.cases import Random
+from fusedlab.workbook.checker import Slip
+from fusedlab.workbook.course.common import Outputs, blocks
+from fusedlab.workbook.declaration import Kernels
+
+Pair = tuple[int, int]
+Change = Callable[[Tensor], Tensor]
+
+
+class Conv2dShape(ctypes.Structure):
+    """The kernels' struct of the same name."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_int)
+        for name in (
+            *("in_channels", "out_channels", "height", "width", "out_width"),
+            *("taps_y", "taps_x", "padding", "terms", "pixels"),
+        )
+    )
+
+
+def shape_of(x: Tensor, weight: Tensor, padding: int) -> Conv2dShape:
+    out_channels, in_channels, taps_y, taps_x = weight.shape
+    height, width = x.shape[-2:]
+    out_height, out_width = height + 2 * padding - taps_y + 1, width + 2 * padding - taps_x + 1
+    matrix = (in_channels * taps_y * taps_x, out_height * out_width)
+    return Conv2dShape(in_channels, out_channels, height, width, out_width, taps_y, taps_x, padding, *matrix)
+
+
+def empty_output(x: Tensor, shape: Conv2dShape) -> Tensor:
+    return x.new_empty(len(x), shape.out_channels, shape.pixels // shape.out_width, shape.out_width)
+
+
+def one_block_per_tile(
+    kernel: str, tile: Pair, block: int | Pair, arrange: Change = Tensor.contiguous
+) -> Callable[..., Outputs]:
+    """The launch of a kernel whose blocks each compute `tile`: (output channels, pixels) of one sample.
+
+    `arrange` puts the weights in the order in which the kernel reads them.
+    """
+
+    def launch(kernels: Kernels, x: Tensor, weight: Tensor, padding: int) -> Outputs:
+        shape = shape_of(x, weight, padding)
+        y = empty_output(x, shape)
+        grid = (blocks(shape.pixels, tile[1]), blocks(shape.out_channels, tile[0]), len(x))
+        kernels[kernel][grid, block](x, arrange(weight), y, shape)
+        return {"y": y}
+
+    return launch
+
+
+def conv2d(x: Tensor, weight: Tensor, padding: int) -> Tensor:
+    return functional.conv2d(x, weight, padding=padding)
+
+
+def case(
+    batch: int, channels: Pair, size: Pair, taps: Pair, padding: int, then: Change | None = None
+) -> dict[str, Any]:
+    """`channels` is (in, out). `size` and `taps` are (down, across)."""
+    weight = Random(channels[1], channels[0], *taps, then=then)
+    return {"x": Random(batch, channels[0], *size, then=then), "weight": weight, "padding": padding}
+
+
+def gathering_slips(reference: Callable[..., Tensor]) -> list[Slip]:
+    """The usual ways to read the wrong input, for any `reference(x, weight, padding)`."""
+
+    def reading(change: Callable[[Tensor, int], Tensor]) -> Callable[..., Tensor]:
+        return lambda x, weight, padding: reference(change(x, padding), weight, 0)
+
+    def without_first_row_and_column(x: Tensor, padding: int) -> Tensor:
+        return functional.pad(functional.pad(x[..., 1:, 1:], (1, 0, 1, 0)), 4 * [padding])
+
+    return [
+        Slip(
+            "Every read is shifted: subtract `padding` from both the row and the column.",
+            like=reading(lambda x, padding: functional.pad(x, 2 * [0, 2 * padding])),
+        ),
+        Slip(
+            "A tap outside the image reads the nearest input. The padding is zeros.",
+            like=reading(lambda x, padding: functional.pad(x, 4 * [padding], "replicate")),
+        ),
+        Slip(
+            "The first row and column are treated as padding. Index 0 is inside the image: test with `>= 0`.",
+            like=reading(without_first_row_and_column),
+        ),
+        Slip(
+            "A tap can fall off any of the image's four sides. Test its row and its column apart, before joining them "
+            "into one index. A tile can also reach past the last channel, and past the last pixel. Then check each "
+            "stride: a channel holds `height * width` inputs, and a row of the filter `taps_x` weights.",
+            kind="out-of-bounds",
+        ),
+    ]
+
+
+SKIPPED_BARRIER = Slip(
+    "Every thread must reach every `__syncthreads()`, even one that has no output to store.", kind="barrier"
+)

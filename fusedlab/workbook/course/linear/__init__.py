@@ -1,0 +1,1 @@
+"""Linear → scale → BatchNorm: lesson 07."""

@@ -1,0 +1,1 @@
+"""The fused residual block: lesson 06."""
