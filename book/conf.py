@@ -1,0 +1,20 @@
+"""Sphinx's settings. The source folder is the clone itself, so a link that works there works in the book."""
+
+project = html_title = "fusedlab"
+extensions = ["myst_nb", "sphinx.ext.githubpages", "book.contents", "book.lessons", "book.maths"]
+
+root_doc = "README"
+include_patterns = ["README.md", "CONTRIBUTING.md", "docs/*.md", "notebooks/*.ipynb"]
+exclude_patterns = [".*", "**/.*"]  # saves a walk through .venv and .git
+
+nb_execution_mode = "off"
+nb_custom_formats = {".ipynb": "book.lessons.read"}
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 4
+smartquotes = False  # it would make a dash of an option's two hyphens
+highlight_language = "none"
+
+html_theme = "furo"
+html_static_path = ["static"]
+html_css_files = ["book.css"]
+html_copy_source = html_show_copyright = html_use_index = False
