@@ -29,18 +29,22 @@ def draw(path: Path) -> None:
     from matplotlib.figure import Figure
 
     run = results.load()
-    rows = run.rows[::-1]
-    figure = Figure(figsize=(8, 5.6), layout="constrained")
+    figure = Figure(figsize=(10, 2.7), layout="constrained")  # low enough for the README's first screen
     axes = figure.subplots()
-    names, speedups = [row.id for row in rows], [row.speedup for row in rows]
-    axes.barh(names, speedups, color=["#0072B2" if speedup >= 1 else "#E69F00" for speedup in speedups])
-    axes.scatter([row.target for row in rows], names, marker="|", s=200, color="black", label="target", zorder=3)
-    axes.axvline(1, color="0.5", linewidth=1)
-    axes.secondary_yaxis("right").set_ticks(range(len(rows)), [f"{speedup:.2f}×" for speedup in speedups])
-    axes.set(xlabel="speed-up over the faster of PyTorch eager and torch.compile", ylim=(-0.7, len(rows) - 0.3))
-    axes.set_title(run.provenance, fontsize=10)
-    axes.legend(loc="lower right")
-    figure.savefig(path, dpi=110)
+    names = [row.id.replace("-", "\n") for row in run.rows]
+    for label, colour, wins in (("faster", "#0072B2", True), ("slower", "#B35900", False)):
+        speedups = {place: row.speedup for place, row in enumerate(run.rows) if (row.speedup >= 1) == wins}
+        if speedups:
+            axes.bar(list(speedups), list(speedups.values()), color=colour, label=label)
+    for place, row in enumerate(run.rows):
+        axes.text(place, 0.1, f"{row.speedup:.2f}×", color="white", fontsize=9, horizontalalignment="center")
+    axes.scatter(range(len(names)), [row.target for row in run.rows], s=800, c="black", marker="_", label="target")
+    axes.axhline(1, color="0.5", linewidth=1, zorder=0)
+    axes.set_xticks(range(len(names)), names, fontsize=9)
+    axes.set(ylabel="speed-up", xlim=(-0.6, len(names) - 0.4))
+    axes.set_title(f"Against the faster of PyTorch eager and torch.compile. {run.provenance}", fontsize=10)
+    axes.legend(loc="upper right", ncols=3, markerscale=0.7, frameon=False)
+    figure.savefig(path, dpi=120)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,91 @@
+"""What a program written against a release relies on. A list here may grow, and nothing in it may go or change.
+
+The workbook's part is in tests/workbook/lasting.toml.
+"""
+
+import inspect
+import operator
+import pickle
+import pickletools
+import typing
+
+import pytest
+import torch
+import typer
+
+import fusedlab
+from fusedlab import cli, errors
+
+SIGNATURES = {
+    "Kernel": "source, name, *, debug=False",
+    "Kernel.ptx": "self, arch=None",
+    "Kernel.resources": "self, arch=None",
+    "KernelError": "kind, message, line=None, other_line=None, block=None, thread=None",
+    "TensorMap": "tensor, box, swizzle=0",
+    "fuse": "model, *, verbose=False",
+    "record": "",
+    "simulate": "arch='sm_80'",
+    "tier": "name",
+    "nn.BatchNorm1d": None,  # torch's own
+    "nn.Conv1d": "*args, precision=None, **kwargs",
+    "nn.Conv2d": "*args, precision=None, **kwargs",
+    "nn.DilatedResidualBlock": "channels, kernel_size, dilation, *, precision=None",
+    "nn.LinearScaleBatchNorm": "in_features, out_features, scale_shape, eps=1e-05, momentum=0.1, *, precision=None",
+}
+COMMANDS = {
+    "bench": "rows --out --repeats --sweep --show --recorded",
+    "demo": "",
+    "doctor": "",
+    "grade": "folder --out --workers --timeout",
+    "handout": "folder --install-from",
+    "lab": "jupyter_options --folder",
+    "reset": "lesson --folder",
+}
+KINDS = "compile launch out-of-bounds misaligned race uninitialized barrier division-by-zero timeout unsupported"
+NORM_KEYS = ("weight", "bias", "running_mean", "running_var", "num_batches_tracked")
+
+
+def test_nothing_is_exported_by_accident():
+    exported = {*fusedlab.__all__, *(f"nn.{name}" for name in fusedlab.nn.__all__)}
+    exported |= {f"Kernel.{name}" for name in vars(fusedlab.Kernel) if not name.startswith("_")}
+    assert exported == {*SIGNATURES, "nn", "workbook"}
+
+
+@pytest.mark.parametrize("name", [name for name, released in SIGNATURES.items() if released is not None])
+def test_a_signature_stays(name):
+    parameters = inspect.signature(operator.attrgetter(name)(fusedlab)).parameters.values()
+    bare = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
+    assert str(bare) == f"({SIGNATURES[name]})"
+
+
+def test_the_commands_and_their_flags_stay():
+    commands = typer.main.get_command(cli.app).commands
+    found = {name: " ".join(word for each in commands[name].params for word in each.opts) for name in commands}
+    assert found == COMMANDS
+
+
+def test_the_kinds_of_error_stay():
+    assert " ".join(typing.get_args(errors.Kind)) == KINDS
+
+
+def test_state_dict_keys_stay():
+    block, linear = fusedlab.nn.DilatedResidualBlock(2, 3, 1), fusedlab.nn.LinearScaleBatchNorm(2, 3, (3,))
+    assert list(block.state_dict()) == [*(f"norm.{key}" for key in NORM_KEYS), "conv.weight", "conv.bias"]
+    assert list(linear.state_dict()) == ["scale", "gemm.weight", "gemm.bias", *(f"bn.{key}" for key in NORM_KEYS)]
+
+
+def test_what_a_pickled_model_names_stays():
+    nn = fusedlab.nn
+    fused = fusedlab.fuse(torch.nn.Sequential(torch.nn.BatchNorm1d(2), torch.nn.ReLU(), torch.nn.Conv1d(2, 2, 3)))
+    layers = [nn.BatchNorm1d(1), nn.Conv1d(1, 1, 1), nn.Conv2d(1, 1, 1), nn.DilatedResidualBlock(1, 1, 1)]
+    stored = pickle.dumps([fused, *layers, nn.LinearScaleBatchNorm(1, 1, 1)], protocol=2)
+    named = {argument for opcode, argument, _ in pickletools.genops(stored) if opcode.name == "GLOBAL"}
+    assert {name for name in named if name.startswith("fusedlab")} == {
+        "fusedlab.nn.batchnorm BatchNorm1d",
+        "fusedlab.nn.block DilatedResidualBlock",
+        "fusedlab.nn.conv Conv1d",
+        "fusedlab.nn.conv Conv2d",
+        "fusedlab.nn.fusion.forward replicate",
+        "fusedlab.nn.fusion.forward restore",
+        "fusedlab.nn.linear LinearScaleBatchNorm",
+    }
