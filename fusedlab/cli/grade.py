@@ -1,3 +1,4 @@
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -7,11 +8,16 @@ import typer
 
 from fusedlab.cli.common import counted, fail
 
+MAX_WORKERS = 60  # Windows can wait for little more than that at once
+NOTES_SHOWN = 3
+
 
 def grade(
     folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="Each subfolder or zip is one learner.")],
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder for grades.csv and the feedback.")],
-    workers: Annotated[int | None, typer.Option(min=1, help="Checks at once.", show_default="cores, at most 8")] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=MAX_WORKERS, help="Checks at once.", show_default="cores, at most 8")
+    ] = None,
     timeout: Annotated[float, typer.Option(min=1, max=3600, help="Seconds for one answer.")] = 60,
 ) -> None:
     """Check the %%cuda cells of handed-in notebooks on the simulator. No learner's Python is run."""
@@ -20,15 +26,11 @@ def grade(
 
     from fusedlab import workbook
     from fusedlab.cli import health
-    from fusedlab.workbook.grading import answers, marking, report, submissions
+    from fusedlab.workbook.grading import answers, marking, report, text
 
-    if out.resolve() == folder.resolve():
-        fail(f"--out must be another folder than {folder}, or the feedback would pass for a learner next time")
-    learners, others = submissions.learners_in(folder, skip=out)
-    for other in others:
-        typer.echo(submissions.printable(f"Left out, as it is no learner's subfolder or zip: {other.name}"), err=True)
-    if not learners:
-        fail(f"{folder} holds no subfolder or zip. Put each learner's notebooks in one, named after them")
+    if math.isnan(timeout):
+        fail("--timeout must be a number of seconds")
+    learners = _learners(folder, out)
     try:
         health.run_kernel("cpu")  # a broken install must not fail the whole class
     except Exception as error:
@@ -46,13 +48,38 @@ def grade(
             results, f"Checking {counted(total, 'answer')}", total, console=Console(stderr=True)
         ),
     )
-    earlier = report.write(out, works, marks)
+    written, earlier = report.make_room(out)
+    report.write(written, works, marks)
 
     for learner, work in works.items():
-        lines = [f"{learner}: {report.score(marks[learner])}", *(f"    {note}" for note in work.notes[:3])]
-        if len(work.notes) > 3:
-            lines.append(f"    and {len(work.notes) - 3} more in the feedback")
-        typer.echo(submissions.printable("\n".join(lines)))
-    typer.echo(f"Wrote {out / report.GRADES}, and {counted(len(works), 'file')} in {out / report.FEEDBACK}")
+        typer.echo(f"{text.one_line(learner)}: {report.score(marks[learner])}")
+        for note in work.notes[:NOTES_SHOWN]:
+            typer.echo(f"    {note}")
+        if len(work.notes) > NOTES_SHOWN:
+            typer.echo(f"    and {len(work.notes) - NOTES_SHOWN} more in the feedback")
+    typer.echo(f"Wrote {written / report.GRADES}, and {counted(len(works), 'file')} in {written / report.FEEDBACK}")
     if earlier:
         typer.echo(f"What stood there before is now in {earlier}")
+    elif written != out:
+        typer.echo(f"The earlier results in {out} stay there, since another program has one of them open")
+
+
+def _learners(folder: Path, out: Path) -> dict[str, Path]:
+    """Each learner's subfolder or zip. The results may lie beside those, but not inside one."""
+    from fusedlab.workbook.grading import submissions, text
+
+    # By identity and not by name, as a disk may ignore case.
+    around_out = [path for path in (out.resolve(), *out.resolve().parents) if path.exists()]
+    if out.exists() and out.samefile(folder):
+        fail(f"--out must be another folder than {folder}, or the feedback would pass for a learner next time")
+    learners, others = submissions.learners_in(folder)
+    for learner, path in list(learners.items()):
+        if any(map(path.samefile, around_out)):
+            if any(submissions.Submission(path).notebooks()):
+                fail(f"--out must not lie in the folder of {text.one_line(learner)}, who would go ungraded")
+            del learners[learner]
+    for other in others:
+        typer.echo(f"Left out, as it is no learner's subfolder or zip: {text.one_line(other.name)}", err=True)
+    if not learners:
+        fail(f"{folder} holds no subfolder or zip. Put each learner's notebooks in one, named after them")
+    return learners

@@ -4,7 +4,7 @@ import pytest
 from support.handing_in import notebook, write, write_zip
 
 from fusedlab import workbook
-from fusedlab.workbook.grading import marking, report
+from fusedlab.workbook.grading import marking
 from fusedlab.workbook.grading.answers import Answer, Work
 
 # Each macro doubles the one before it, so the compiler never finishes.
@@ -34,6 +34,7 @@ def test_a_class_is_graded(fusedlab, tmp_path):
     write(handed_in / "loop" / "a.ipynb", notebook(loop, answer(second)))
     write(handed_in / "copier" / "a.ipynb", notebook(answer(first, f'#include "{first.file}"')))
     assert fusedlab("handout", handed_in / "blank").exit_code == 0
+    write(out / "grades.csv", "edited by hand")
 
     result = fusedlab("grade", handed_in, "--out", out, "--workers", 2)
     assert result.exit_code == 0, result.output
@@ -52,6 +53,7 @@ def test_a_class_is_graded(fusedlab, tmp_path):
     assert "Refused: line 2 includes" in feedback["copier"]
     assert "FAILED" not in feedback["blank"]
     assert not trace.exists()
+    assert [path.read_text() for path in out.glob("earlier-*/grades.csv")] == ["edited by hand"]
 
 
 def test_a_runaway_compiler_costs_only_its_entry_and_equal_answers_are_checked_once():
@@ -65,19 +67,20 @@ def test_a_runaway_compiler_costs_only_its_entry_and_equal_answers_are_checked_o
     assert totals == [2]
 
 
-def test_names_stay_text_and_earlier_results_are_kept(tmp_path):
-    names = ["@sum", "-2", " =1", "a;=1", 'O"Neil, B', "ada", "Ada", "nul", "\x1b[2J", "\udcff", "é" * 127]
-    works = {name: Work() for name in names}
-    write(tmp_path / "grades.csv", "edited by hand")
-    earlier = report.write(tmp_path, works, marking.mark_all(works, 1, 10))
-    assert (earlier / "grades.csv").read_text() == "edited by hand"
-    assert list(grades(tmp_path)) == ["'@sum", "'-2", "' =1", *names[3:8], "?[2J", "?", names[-1]]
-    assert len({path.name.casefold() for path in (tmp_path / "feedback").iterdir()}) == len(names)
-
-
 @pytest.mark.parametrize(("out", "cause"), [("results", "no subfolder or zip"), (".", "another folder")])
 def test_a_wrong_folder_is_refused(fusedlab, tmp_path, out, cause):
     write(tmp_path / "loose.ipynb", notebook())
     result = fusedlab("grade", tmp_path, "--out", tmp_path / out)
     assert result.exit_code == 1 and cause in result.output
     assert [path.name for path in tmp_path.iterdir()] == ["loose.ipynb"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [(["--out", "class/Ada/results"], "Ada, who would go ungraded"), (["--out=out", "--timeout=nan"], "--timeout")],
+)
+def test_wrong_options_are_refused(fusedlab, tmp_path, monkeypatch, options, cause):
+    write(tmp_path / "class" / "Ada" / "a.ipynb", notebook())
+    monkeypatch.chdir(tmp_path)
+    result = fusedlab("grade", "class", *options)
+    assert result.exit_code != 0 and cause in result.output

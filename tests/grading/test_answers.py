@@ -61,7 +61,7 @@ def test_the_way_it_was_saved_does_not_matter(tmp_path, files):
         ("a.ipynb", notebook("%%cuda rleu\n"), "no exercise has that name"),
         ("a.ipynb", notebook("// mine\n%%cuda conv\n"), "first line of a code cell"),
         ("a.ipynb", STALE.replace('"code"', '"markdown"'), "first line of a code cell"),
-        ("a.zip", "PK\3\4 cut short", "not a zip file"),
+        ("a.zip", "PK\3\4 cut short", "the zip is damaged"),
     ],
     ids=lambda value: value[:12],
 )
@@ -88,7 +88,7 @@ def test_links_are_not_followed(tmp_path):
     (tmp_path / "ada" / "more").symlink_to(solved.parent)
     os.mkfifo(tmp_path / "ada" / "01.ipynb")
     found, notes = collect(tmp_path / "ada")
-    assert not found and len(notes) == 2
+    assert not found and len(notes) == 3 and all("is a link" in note for note in notes)
 
 
 def test_what_is_past_a_limit_is_refused(tmp_path):
@@ -107,9 +107,9 @@ def test_what_is_past_a_limit_is_refused(tmp_path):
 
 
 def test_learners_are_the_subfolders_and_zips(tmp_path):
-    for name in ("ada/x", "ada.zip", "b. smith.ZIP", "out/grades.csv", "__MACOSX/x", ".DS_Store", "loose.ipynb"):
+    for name in ("ada/x", "ada.zip", "b. smith.ZIP", "__MACOSX/x", ".DS_Store", "loose.ipynb"):
         write(tmp_path / name, "")
-    learners, others = submissions.learners_in(tmp_path, skip=tmp_path / "out")
+    learners, others = submissions.learners_in(tmp_path)
     assert {name: path.name for name, path in learners.items()} == {
         "ada": "ada",
         "ada.zip": "ada.zip",

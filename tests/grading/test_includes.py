@@ -1,8 +1,12 @@
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fusedlab import KernelError, workbook
+from fusedlab.paths import KERNELS
 from fusedlab.runtime import compiler, headers
 from fusedlab.workbook.grading import includes
 
@@ -21,6 +25,18 @@ FORMS = {
     "after a raw string": 'const char* s = R"(" /*)";\n#include "PATH"\n// */',
     "include_next": '#include_next "PATH"',
     "form feed": '#\finclude "PATH"',
+    "asks whether it exists": '#if __has_include("PATH")\n#error the private file was read\n#endif',
+    "asks by a pasted name": '#define H(a) a##as_include\n#if H(__h)("PATH")\n#error the private file was read\n#endif',
+}
+NVRTC_FORMS = {
+    "a macro that steers CUB": f"#define thrust {'../' * 30}..PATH>\n#include <cub/block/block_reduce.cuh>",
+}
+CLANG_FORMS = {
+    "import": '#import "PATH"',
+    "embed": 'constexpr char s[] = {\n#embed "PATH"\n};\nstatic_assert(s[1] != 101, "the private file was read");',
+    "asks whether it can be embedded": '#if __has_embed("PATH")\n#error the private file was read\n#endif',
+    "no-break space": '\xa0#\xa0include "PATH"',
+    "module map": '#pragma clang module build M\nextern module M "PATH"\n#pragma clang module endbuild',
 }
 
 
@@ -35,7 +51,7 @@ def is_read(source):
     try:
         compiler.build(source + "\n", [], "compute_80")
     except KernelError as error:
-        return "the private file was read" in str(error)
+        return "the private file was read" in str(error) or "stray token" in str(error)
     return False
 
 
@@ -46,13 +62,21 @@ def is_kept_out(source):
         return True
 
 
-@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def marked(forms, mark):
+    return [pytest.param(form, id=name, marks=mark) for name, form in forms.items()]
+
+
+@pytest.mark.both_compilers
+@pytest.mark.parametrize(
+    "form", marked(FORMS, ()) + marked(NVRTC_FORMS, pytest.mark.nvrtc) + marked(CLANG_FORMS, pytest.mark.clang)
+)
 def test_each_form_that_reads_a_file_is_kept_out(form, private_header):
     source = form.replace("PATH", private_header)
     assert is_read(source)
     assert is_kept_out(source)
 
 
+@pytest.mark.both_compilers
 @settings(max_examples=40)
 @given(st.lists(st.tuples(st.integers(0, 9), st.sampled_from(["\\\n", "\\ \n", "/**/", "/*\n*/", *" \t\r\0\v\xa0\\"]))))
 def test_no_filler_hides_an_include(private_header, fillers):
@@ -75,11 +99,44 @@ def test_no_filler_hides_an_include(private_header, fillers):
         '#embed "x"',
         '#if __has_include("x")',
         '#\\u0069nclude "x"',
+        '#__include_macros "x"',
+        '#pragma GCC dependency "x"',
+        '#pragma include_alias("math.h", "x")',
+        "#pragma clang __debug crash",
+        '_Pragma("GCC dependency \\"x\\"")',
+        "#define RUN _Pragma",
+        "#define RUN(x) _ %:%: x",
+        "FUSEDLAB_ANY(_P, ragma)",
+        '#if _CCCL_HAS_INCLUDE("x")',
     ],
 )
 def test_a_refusal_names_the_line(line):
     with pytest.raises(includes.Refused, match="line 3 "):
         includes.confined(f"/*\n*/\n{line}\n")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "#pragma unroll 4\n#pragma nounroll\n# pragma once",
+        '#define UNROLLED _Pragma("unroll") for',
+        "#define NAMED(x) sum_##x\n#define SHOW(x) printf(#x)",
+        "for (int _ = 0; _ < 4; ++_) {}",
+        "#define TILE 16\n#include <mma.h>\n#ifdef TILE\n#elif 0\n#else\n#endif",
+        "#include <cub/cub.cuh>\n#define TILE 16",
+        'printf("thread #%d: 50%: \\n");',
+    ],
+)
+def test_honest_uses_of_the_preprocessor_are_let_through(source):
+    assert includes.confined(source) == source + "\n"
+
+
+def test_the_macros_of_ours_that_paste_have_the_prefix_that_the_guard_knows():
+    texts = [path.read_text(encoding="utf-8") for path in Path(headers.__file__).parent.rglob("*.h")]
+    texts += [path.read_text(encoding="utf-8") for path in KERNELS.rglob("*.cuh")]
+    macros = dict(re.findall(r"#define (\w+)(.*)", "\n".join(texts).replace("\\\n", "")))
+    pasting = [name for name, body in macros.items() if "##" in body]
+    assert pasting and [name for name in pasting if not name.startswith("FUSEDLAB_")] == []
 
 
 def test_honest_code_keeps_its_meaning_and_its_line_numbers():

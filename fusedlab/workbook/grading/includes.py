@@ -1,13 +1,14 @@
 """Keeps a handed-in kernel from reading the teacher's files, the solutions among them.
 
-No NVRTC option confines `#include`. So the source is reduced to a plain form, that form is searched, and that form is
-what gets compiled: if we and the compiler disagree on where a comment ends, nothing unsearched reaches it.
+No compiler option confines `#include`. So the source is reduced to a plain form, that form is searched, and that form
+is what gets compiled: if we and the compiler disagree on where a comment ends, nothing unsearched reaches it.
 """
 
 import re
 from collections.abc import Collection
 
 from fusedlab.runtime.headers import STAND_INS
+from fusedlab.workbook.grading.text import brief
 
 LIBRARY_HEADERS = STAND_INS | {
     "cooperative_groups.h",
@@ -40,35 +41,57 @@ LIBRARY_HEADERS = STAND_INS | {
 }
 
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f\x85\u2028\u2029\ufeff]")  # a compiler might end a line at these
+_SURROGATE = re.compile(r"[\ud800-\udfff]")  # would reach the compiler as a `?`, of which trigraphs are made
 _LITERAL_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])'|(//.*|/\*(?s:.*?)(?:\*/|\Z))""")
-_LITERAL_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:<([^>\n]+)>|"([^"\n]+)")[ \t]*$', re.MULTILINE)
-_NAMES_A_FILE = re.compile(
-    r"""
-      (?: \# | %: | \*/ ) [^!-~\n]*+          # a directive's sign, or the end of a comment that may hide one
-      (?: include | import | embed | line\b   # a directive that takes a file's name
-        | \d+ [^!-~\n]*+ "                    # the short form of `line`
-        | \w*+ \\[uUN] )                      # any of them, spelt with an escape
-    | \?\?[=/]                                # the trigraphs for the sign and for a splice
-    | __has_include
+_LITERAL_INCLUDE = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+(?:<([^>\n]++)>|"([^"\n]++)")[ \t]*+$', re.MULTILINE)
+
+# Compilers keep gaining ways to open a file, so the harmless directives and pragmas are listed, and not the others.
+_HARMLESS_PRAGMA = r"(?:unroll|nounroll|once|nv_diag_suppress|nv_diag_default|clang[ ]loop)\b"
+_HARMLESS = rf"(?:define|undef|if|ifdef|ifndef|elif|else|endif|error|warning)\b|pragma[ \t]++{_HARMLESS_PRAGMA}"
+_SIGN = r"(?:^|\*/)[^!-~\n]*+(?:\#|%:)[^!-~\n]*+"  # of a directive, perhaps after a comment that we took for a string
+_MACRO = re.compile(rf"{_SIGN}(?:define|undef)", re.MULTILINE)
+_MAY_OPEN_A_FILE = re.compile(
+    rf"""
+      {_SIGN} (?! {_HARMLESS} ) \S*+ (?: (?<=pragma) (?: [ \t]++ \w++ ){{0,2}} )?
+    | _Pragma (?! [ ]*+ \( [ ]*+ " {_HARMLESS_PRAGMA} [ \w()]*+ " [ ]*+ \) ) | __pragma
+    | (?i: _has_(?:include|embed) )
+    | \?\?[=/]  # the trigraphs for the sign and for a splice
+    | \\$
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.MULTILINE,
 )
+_PASTE = re.compile(r"##|%:%:|FUSEDLAB_")  # the macros of our own headers paste too
+_OPERATORS = ("_Pragma", "__pragma", "__has_include_next", "__has_embed")
+_STARTS = "|".join({operator[:length] for operator in _OPERATORS for length in range(1, len(operator))})
+_START_OF_AN_OPERATOR = re.compile(rf"\b(?:{_STARTS})\b", re.ASCII)
 
 
 class Refused(ValueError):
     """The source may not be compiled on the teacher's machine."""
 
+    def __init__(self, place: re.Match[str], what: str) -> None:
+        line = place.string.count("\n", 0, place.start()) + 1
+        super().__init__(f"line {line} {what}")
+
 
 def confined(source: str, also_allowed: Collection[str] = ()) -> str:
     """`source` without comments and spliced lines, each statement still on its own line number."""
     plain = _plain(source)
-    for number, line in enumerate(plain.split("\n"), start=1):
-        if literal := _LITERAL_INCLUDE.fullmatch(line):
-            name = literal[1] or literal[2]
-            if name not in LIBRARY_HEADERS and name not in also_allowed:
-                raise Refused(f"line {number} includes {name}, which is not among the headers that grading allows")
-        elif _NAMES_A_FILE.search(line) or line.endswith("\\"):
-            raise Refused(f"line {number} may name a file, and grading allows only a plain `#include <name>` to do so")
+    macro = _MACRO.search(plain)
+    for include in _LITERAL_INCLUDE.finditer(plain):
+        name = include[1] or include[2]
+        if name not in LIBRARY_HEADERS and name not in also_allowed:
+            raise Refused(include, f"includes {brief(name)}, which is not among the headers that grading allows")
+        # CUB's headers put the names of further headers together from macros.
+        if name.startswith("cub/") and macro and macro.start() < include.start():
+            raise Refused(include, f"includes {name} below a #define or an #undef, and grading needs it above them")
+
+    rest = _LITERAL_INCLUDE.sub("", plain)
+    if found := _MAY_OPEN_A_FILE.search(rest):
+        shown = brief(found[0].strip())
+        raise Refused(found, f"has `{shown}`, which may open a file: grading allows only `#include <name>` to do so")
+    if _PASTE.search(rest) and (found := _START_OF_AN_OPERATOR.search(rest)):
+        raise Refused(found, f"has the name `{found[0]}`, which a macro could paste into an operator that opens a file")
     return plain
 
 
@@ -77,7 +100,7 @@ def literal_includes(source: str) -> set[str]:
 
 
 def _plain(source: str) -> str:
-    source = _CONTROL.sub(" ", re.sub(r"\r\n?", "\n", source))
+    source = _SURROGATE.sub("\ufffd", _CONTROL.sub(" ", re.sub(r"\r\n?", "\n", source)))
     source = _restore_lines(re.sub(r"\\[^\S\n]*+\n", "\0", source + "\n"))
     source = _LITERAL_OR_COMMENT.sub(lambda found: " " + "\0" * found[1].count("\n") if found[1] else found[0], source)
     return _restore_lines(source).rstrip() + "\n"

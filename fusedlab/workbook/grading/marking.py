@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from fusedlab import workbook
 from fusedlab.workbook import cells
 from fusedlab.workbook.grading import includes, workers
-from fusedlab.workbook.grading.answers import Answer, Work
+from fusedlab.workbook.grading.answers import MAX_ANSWER_CHARACTERS, Answer, Work
 
-MAX_ANSWER_CHARACTERS = 100_000
 MAX_CAUSE_CHARACTERS = 6_000
 
 
@@ -65,7 +64,7 @@ def mark_all(
 def _plan(name: str, source: str) -> Job | Mark:
     """The check that an answer needs, or its mark if that is plain without one."""
     if len(source) > MAX_ANSWER_CHARACTERS:
-        return Mark(False, f"Refused: it has {len(source):,} characters, and the limit is {MAX_ANSWER_CHARACTERS:,}.")
+        return Mark(False, f"Refused: it is longer than the limit of {MAX_ANSWER_CHARACTERS:,} characters.")
     skeleton = workbook.exercise(name).skeleton
     if cells.same_code(source, skeleton):
         return Mark(False, "Not done yet.", attempted=False)
@@ -87,6 +86,8 @@ def _prepare() -> Callable[[Job], Mark]:
 def _check(job: Job) -> Mark:
     try:
         verdict = workbook.exercise(job.exercise).check(job.source)
-    except Exception as error:
+    except MemoryError:
+        return Mark(False, "The check did not finish: it ran out of memory.")
+    except Exception as error:  # a fault of ours must not cost the rest of the class
         return Mark(False, f"The check did not finish: {error!r}"[:MAX_CAUSE_CHARACTERS])
     return Mark(verdict.passed, "" if verdict.passed else f"{verdict}\n{verdict.measured}"[:MAX_CAUSE_CHARACTERS])

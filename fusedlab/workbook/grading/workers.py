@@ -1,20 +1,29 @@
-"""Runs jobs in warm processes, so that a job that hangs, crashes or eats the memory costs only itself."""
+"""Runs jobs in warm processes, so that a job that hangs, crashes or eats the memory costs only itself.
 
-import contextlib
+The compiler may be a process of its own, so a worker is measured and ended together with all that it started.
+"""
+
 import faulthandler
 import multiprocessing
 import os
-import queue
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.process import BaseProcess
+from multiprocessing.connection import wait
 from typing import Any, Generic, TypeVar
 
-MAX_MEMORY_BYTES = 4 * 2**30  # for each worker; Linux alone enforces it
+import psutil
+
+GIGABYTE = 2**30
+MAX_MEMORY_BYTES = 4 * GIGABYTE  # for each worker
+# Between two looks at a worker's time and memory. Ctrl-C does not end a wait on Windows, so it bounds that delay too.
+LOOK_SECONDS = 0.2
 
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
@@ -31,90 +40,134 @@ def run_all(
     prepare: Callable[[], Callable[[_Job], _Result]], jobs: Sequence[_Job], processes: int, seconds: float
 ) -> Generator[tuple[_Job, _Result | Lost], None, None]:
     """Yields each job with its result, as they finish. `prepare` runs once in each worker, off the clock."""
-    idle: queue.SimpleQueue[_Worker[_Job, _Result]] = queue.SimpleQueue()
-
-    def run(job: _Job) -> tuple[_Job, _Result | Lost]:
-        worker = idle.get()
+    waiting = deque(jobs)
+    workers: list[_Worker[_Job, _Result]] = []
+    # Windows holds on to a killed process's folder for a moment.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         try:
-            return job, worker.run(job, seconds)
+            while waiting or workers:
+                while waiting and len(workers) < processes:
+                    workers.append(_Worker(prepare, folder, seconds, waiting.popleft()))
+                wait([worker.pipe for worker in workers], LOOK_SECONDS)
+                for worker in list(workers):
+                    if (result := worker.outcome()) is None:
+                        continue
+                    job = worker.job
+                    if waiting and not isinstance(result, Lost):
+                        worker.give(waiting.popleft())
+                    else:
+                        worker.stop()
+                        workers.remove(worker)
+                    yield job, result
         finally:
-            idle.put(worker)
-
-    with tempfile.TemporaryDirectory() as empty_folder, ThreadPoolExecutor(processes) as threads:
-        workers = [_Worker(prepare, empty_folder) for _ in range(processes)]
-        for worker in workers:
-            idle.put(worker)
-        try:
-            pending = {threads.submit(run, job) for job in jobs}
-            while pending:
-                # Ctrl-C does not end a wait on Windows, nor anywhere once NVRTC has run, so each wait is short.
-                done, pending = wait(pending, timeout=0.5, return_when=FIRST_COMPLETED)
-                yield from (future.result() for future in done)
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
             for worker in workers:
                 worker.stop()
 
 
 class _Worker(Generic[_Job, _Result]):
-    def __init__(self, prepare: Callable[[], Callable[[_Job], _Result]], folder: str) -> None:
-        self._prepare = prepare
-        self._folder = folder
-        self._process: BaseProcess | None = None
+    def __init__(
+        self, prepare: Callable[[], Callable[[_Job], _Result]], folder: str, seconds: float, job: _Job
+    ) -> None:
+        self.job = job
+        self._seconds = seconds
+        self._given: float | None = None  # when it got its job; None while it starts
+        self._measured = 0.0
+        self._children: list[psutil.Process] = []  # as last seen: nothing leads to them once the worker has crashed
+        context = multiprocessing.get_context("spawn")  # torch's threads do not survive a fork
+        self.pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(prepare, far_end, folder, seconds), daemon=True)
+        self._process.start()
+        self._watched = psutil.Process(self._process.pid)
+        far_end.close()
 
-    def run(self, job: _Job, seconds: float) -> _Result | Lost:
-        if self._process is None:
-            self._start()
+    def give(self, job: _Job) -> None:
+        self.job = job
+        self._given = self._measured = time.monotonic()
+        with suppress(OSError):  # it has died, which `outcome` will find
+            self.pipe.send(job)
+
+    def outcome(self) -> _Result | Lost | None:
+        """None for as long as the job goes on."""
         try:
-            self._pipe.send((job, seconds))
-            if self._pipe.poll(seconds):
-                result: _Result = self._pipe.recv()
-                return result
-            cause = f"it was stopped after {seconds:g} seconds"
+            if not self.pipe.poll():
+                return self._overrun()
+            result: _Result = self.pipe.recv()
         except (EOFError, OSError):
-            cause = "it ran out of memory, or crashed the compiler"
-        self.stop()
-        return Lost(cause)
+            if self._given is None:
+                raise ChildProcessError("a grading process did not start: run `fusedlab doctor`") from None
+            return Lost("it ran out of memory, or crashed the compiler")
+        if self._given is None:
+            self.give(self.job)
+            return None
+        return result
+
+    def _overrun(self) -> Lost | None:
+        now = time.monotonic()
+        if self._given is None or now - self._measured < LOOK_SECONDS:
+            return None
+        if now - self._given > self._seconds:
+            return Lost(f"it was stopped after {self._seconds:g} seconds")
+        self._measured, used = now, 0
+        with suppress(psutil.Error):
+            self._children = self._watched.children(recursive=True)
+            used = sum(process.memory_info().rss for process in (self._watched, *self._children))
+        return (
+            Lost(f"it took more than {MAX_MEMORY_BYTES / GIGABYTE:g} GB of memory") if used > MAX_MEMORY_BYTES else None
+        )
 
     def stop(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
+        _kill([self._watched, *self._children])
+        self._process.join()
+        self.pipe.close()
+
+
+def _kill(processes: Iterable[psutil.Process]) -> None:
+    """Ends each with all that it started."""
+    for process in processes:
+        children = []
+        with suppress(psutil.Error):
+            process.suspend()  # or it could start another that we miss
+            children = process.children()
+        with suppress(psutil.Error):
             process.kill()
-            process.join()
-
-    def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")  # torch's threads do not survive a fork
-        self._pipe, far_end = context.Pipe()
-        process = context.Process(target=_serve, args=(self._prepare, far_end, self._folder), daemon=True)
-        process.start()
-        self._process = process
-        far_end.close()
-        try:
-            self._pipe.recv()
-        except (EOFError, OSError):
-            raise ChildProcessError("a grading process did not start: run `fusedlab doctor`") from None
+        _kill(children)
 
 
-def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Any, folder: str) -> None:
+def _serve(prepare: Callable[[], Callable[[Any], Any]], pipe: Any, folder: str, seconds: float) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    os.chdir(folder)  # the compiler looks for a quoted header in the current folder first
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    os.chdir(folder)  # a compiler may look for a quoted header in the current folder first
+    tempfile.tempdir = tempfile.mkdtemp(dir=folder)  # a killed compiler leaves its files behind
     work = prepare()
-    if sys.platform == "linux":
-        import resource
-
-        with contextlib.suppress(ValueError):  # a lower limit is already set
-            resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _limit_resources()
     # A kernel's printf and a dying compiler's last words must not reach the teacher's terminal.
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 1)
     os.dup2(nowhere, 2)
     pipe.send(None)
-    with contextlib.suppress(EOFError):
+    with suppress(EOFError):
         while True:
-            job, seconds = pipe.recv()
-            # If the parent is killed, nothing else would stop a compiler that runs away.
+            job = pipe.recv()
+            # Unlike `_die_with_parent`, this needs no turn of the interpreter, which a job may never give up.
             faulthandler.dump_traceback_later(seconds + 5, exit=True)
             result = work(job)
             faulthandler.cancel_dump_traceback_later()
             pipe.send(result)
+
+
+def _die_with_parent() -> None:
+    """If the parent is killed, nothing else would stop a compiler that runs away."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        _kill(psutil.Process().children())
+        os._exit(1)
+
+
+def _limit_resources() -> None:
+    """Linux can refuse memory at once, where the parent only finds out at its next look."""
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(ValueError):  # a lower limit is already set
+            resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
