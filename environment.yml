@@ -12,5 +12,6 @@ dependencies:
   - ninja
   - numpy
   - pip
+  - psutil
   - pip:
-      - --editable .[test]  # this brings NVRTC and CUDA's headers, as wheels that match each other
+      - --editable .[test]  # this brings the compiler: NVRTC with matching headers, or clang on a Mac
