@@ -7,3 +7,4 @@ _DATA = _PACKAGE / "_data" if (_PACKAGE / "_data").is_dir() else _PACKAGE.parent
 
 KERNELS = _DATA / "kernels"
 NOTEBOOKS = _DATA / "notebooks"
+CLONE = _DATA if (_DATA / "start.py").is_file() else None

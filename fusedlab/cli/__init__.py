@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from fusedlab.cli import advice
 from fusedlab.cli.bench import bench
 from fusedlab.cli.demo import demo
 from fusedlab.cli.doctor import doctor
@@ -12,6 +13,7 @@ from fusedlab.cli.grade import grade
 from fusedlab.cli.handout import handout
 from fusedlab.cli.lab import lab
 from fusedlab.cli.reset import reset
+from fusedlab.errors import KernelError
 
 _COMMANDS = (reset, demo, bench, doctor, handout, grade)
 
@@ -39,3 +41,5 @@ def main() -> None:
         app(prog_name="fusedlab")
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+    except (ModuleNotFoundError, KernelError) as error:
+        sys.exit(f"Error: {error}\n{advice.see_doctor()}")

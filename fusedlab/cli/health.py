@@ -5,12 +5,15 @@ import importlib.metadata
 import os
 import platform
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 
-REINSTALL = "delete .venv and run `python start.py` again. With conda or pip, make the environment anew"
-OLDEST_DRIVER = 580  # the first that runs CUDA 13
+from fusedlab import paths
+from fusedlab.cli import advice
+from fusedlab.errors import KernelError
+
+_OLDEST_DRIVER = 580  # the first that runs CUDA 13
+_COMPILER_VARIABLE = "FUSEDLAB_COMPILER"
 
 _KERNEL = """
 __global__ void twice(const float* x, float* y, int n) {
@@ -21,23 +24,38 @@ __global__ void twice(const float* x, float* y, int n) {
 
 
 class Fault(Exception):
-    def __init__(self, problem: str, fix: str = REINSTALL) -> None:
+    def __init__(self, problem: str, fix: str | None = None) -> None:
         super().__init__(problem)
-        self.fix = fix
+        self.fix = fix or advice.reinstall()
 
 
 def install() -> str:
-    for module in ("numpy", "torch", "cuda.bindings"):
+    for module in ("numpy", "torch"):
         importlib.import_module(module)
-    return f"Python {platform.python_version()}, torch {importlib.metadata.version('torch')}"
+    torch = importlib.metadata.version("torch")
+    return f"Python {platform.python_version()}, torch {torch}, on {platform.system()} {platform.machine()}"
 
 
 def compiler() -> str:
     from fusedlab.runtime import compiler
 
+    try:
+        in_use = compiler_in_use()
+    except KernelError as error:
+        raise Fault(error.message, _compiler_fix()) from error
     # `mma.h` draws on several packages of headers, and nothing before the tensor-core lessons would miss them.
     compiler.build("#include <mma.h>\n", [], "compute_80")
-    return f"NVRTC {compiler.version()}, with CUDA's headers"
+    return f"{in_use}, with CUDA's headers" if compiler.assembles() else f"{in_use}, for the simulator alone"
+
+
+def compiler_in_use() -> str:
+    from fusedlab.runtime import compiler
+
+    return f"{compiler.name().replace('nvrtc', 'NVRTC')} {compiler.version()}"
+
+
+def _compiler_fix() -> str:
+    return f"unset the variable {_COMPILER_VARIABLE}" if os.environ.get(_COMPILER_VARIABLE) else advice.reinstall()
 
 
 def cache() -> str:
@@ -61,6 +79,7 @@ def simulator() -> str:
 def gpu() -> str:
     import torch
 
+    from fusedlab.runtime import compiler
     from fusedlab.runtime.gpu import OLDEST_CAPABILITY, card, obstacle
 
     if (reason := obstacle()) is None:
@@ -74,29 +93,38 @@ def gpu() -> str:
         return "none found, so the lessons use the simulator"
     if torch.cuda.is_available() and card(0).capability < OLDEST_CAPABILITY:
         return f"{reason}, so the lessons use the simulator"
-    if driver is None or int(driver.partition(".")[0]) < OLDEST_DRIVER:
+    if not compiler.assembles():
+        raise Fault("there is a GPU, but it needs NVRTC, and the compiler in use is clang", _compiler_fix())
+    if driver is None or int(driver.partition(".")[0]) < _OLDEST_DRIVER:
         problem = f"the NVIDIA driver{f' ({driver})' if driver else ''} is too old for CUDA 13"
-        raise Fault(problem, f"install driver {OLDEST_DRIVER} or later. Until then the lessons use the simulator")
+        raise Fault(problem, f"install driver {_OLDEST_DRIVER} or later. Until then the lessons use the simulator")
     if torch.version.cuda is None:
-        version = torch.__version__.partition("+")[0]
-        pip = f"{sys.executable} -m pip install torch=={version}+cu130"
-        index = "--extra-index-url https://download.pytorch.org/whl/cu130"
-        raise Fault(f"there is a GPU ({name}), but this torch is built for the CPU alone", f"{pip} {index}")
+        raise Fault(f"there is a GPU ({name}), but this torch is built for the CPU alone", advice.get_cuda_torch())
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        raise Fault(f"CUDA_VISIBLE_DEVICES={visible!r} hides the {name}", "unset CUDA_VISIBLE_DEVICES")
+        raise Fault(f"CUDA_VISIBLE_DEVICES={visible!r} hides the {name}", "unset the variable CUDA_VISIBLE_DEVICES")
     raise Fault(f"there is a GPU ({name}), but {reason}", "restart the machine, as is needed after a driver update")
 
 
-def workbook() -> str:
-    from fusedlab.paths import NOTEBOOKS
+def lessons() -> str:
+    if not (found := list(paths.NOTEBOOKS.glob("*.ipynb"))):
+        raise Fault(f"there are no lessons in {paths.NOTEBOOKS}", "clone or install fusedlab again")
+    versions("cloudpickle", "matplotlib", "pillow")
+    return f"{len(found)}, beside their kernels in {paths.KERNELS.parent}"
 
+
+def jupyter() -> str:
+    found = versions("ipykernel", "nbformat")
     try:
-        versions = [f"{name} {importlib.metadata.version(name)}" for name in ("jupyterlab", "ipykernel", "matplotlib")]
+        return f"{versions('jupyterlab')}, {found}"
+    except Fault:  # a hosted notebook or an editor is as good
+        return f"{found}, and no JupyterLab, which only `fusedlab lab` needs"
+
+
+def versions(*packages: str) -> str:
+    try:
+        return ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
     except importlib.metadata.PackageNotFoundError as error:
-        raise Fault(f"{error.name} is not installed", 'in a clone, run `pip install ".[workbook]"`') from error
-    if not (lessons := list(NOTEBOOKS.glob("*.ipynb"))):
-        raise Fault(f"there are no lessons in {NOTEBOOKS}", "clone or install fusedlab again")
-    return f"{len(lessons)} lessons, {', '.join(versions)}"
+        raise Fault(f"{error.name} is not installed", advice.add_workbook()) from error
 
 
 def run_kernel(device: str) -> None:
@@ -128,6 +156,7 @@ CHECKS: dict[str, Callable[[], str]] = {
     "Cache": cache,
     "Simulator": simulator,
     "GPU": gpu,
-    "Workbook": workbook,
+    "Lessons": lessons,
+    "Jupyter": jupyter,
 }
 FOUNDATIONS = ("Install", "Compiler")

@@ -1,5 +1,5 @@
 import os
-import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from fusedlab.cli import health
+from fusedlab.cli import advice, health
 from fusedlab.cli.common import WorkFolder, counted, fail
 from fusedlab.cli.reset import reset
 
@@ -39,14 +39,18 @@ def lab(
 
 def _run_one_kernel() -> None:
     try:
-        health.workbook()
+        health.lessons()
+        health.versions("jupyterlab", "ipykernel")
         health.run_kernel("cpu")
-    except Exception as error:
-        fail(f"the lessons cannot run: {error}\nFor the fix, run `fusedlab doctor`.")
-    try:
-        typer.echo(f"Compiled and ran a kernel on the simulator. GPU: {health.gpu()}.")
     except health.Fault as fault:
-        typer.echo(f"Compiled and ran a kernel on the simulator. The lessons stay there: {fault}.\nFix: {fault.fix}")
+        fail(f"the lessons cannot run: {fault}\nFix: {fault.fix}")
+    except Exception as error:
+        fail(f"the lessons cannot run: {error}\n{advice.see_doctor()}")
+    typer.echo(f"Compiled a kernel with {health.compiler_in_use()}, and ran it on the simulator.")
+    try:
+        typer.echo(f"GPU: {health.gpu()}.")
+    except health.Fault as fault:
+        typer.echo(f"The lessons stay there: {fault}.\nFix: {fault.fix}")
 
 
 def _offer_reset(lesson: Path, folder: Path | None) -> None:
@@ -54,8 +58,8 @@ def _offer_reset(lesson: Path, folder: Path | None) -> None:
     if _can_ask() and typer.confirm("Start that lesson afresh, keeping this file as a backup?"):
         reset(lesson.name, folder)
     else:
-        command = ["fusedlab", "reset", lesson.name[:2], *(["--folder", str(folder)] if folder else [])]
-        typer.echo(f"To start it afresh and keep a backup, run: {shlex.join(command)}")
+        command = advice.command("reset", lesson.name[:2], *(["--folder", str(folder)] if folder else []))
+        typer.echo(f"To start it afresh and keep a backup, run: {command}")
 
 
 def _can_ask() -> bool:
@@ -66,5 +70,6 @@ def _become(command: list[str]) -> None:
     """Hands the process over, which frees what torch holds of the memory and the GPU."""
     sys.stdout.flush()
     if os.name == "nt":  # its exec would give the terminal back while JupyterLab still runs
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is JupyterLab's to answer
         raise typer.Exit(subprocess.call(command))
     os.execv(command[0], command)

@@ -13,11 +13,12 @@ from nbformat.sign import NotebookNotary
 from fusedlab import paths
 from fusedlab.workbook import cells
 
+_SOLVED_ONLY = "solved-only"  # the tag of a cell that no blank copy gets
+
 
 def checked_folder(given: Path | None) -> Path:
     """By default `work/` in the clone, where git ignores it, or in the current folder if fusedlab came as a wheel."""
-    clone = paths.NOTEBOOKS.parent
-    folder = (given or (clone if (clone / "start.py").is_file() else Path.cwd()) / "work").resolve()
+    folder = (given or (paths.CLONE or Path.cwd()) / "work").resolve()
     if folder == paths.NOTEBOOKS.resolve():
         raise FileExistsError(f"{folder} holds the solved lessons: name another folder")
     return folder
@@ -41,8 +42,11 @@ def find_lesson(words: str) -> Path:
     return found[0]
 
 
-def blank_copy(lesson: Path) -> str:
+def blank_copy(lesson: Path, install_cell: str | None = None) -> str:
     notebook = nbformat.read(lesson, as_version=4)
+    notebook.cells = [cell for cell in notebook.cells if _SOLVED_ONLY not in cell.metadata.get("tags", ())]
+    if install_cell:
+        notebook.cells.insert(0, nbformat.v4.new_code_cell(install_cell, id="install"))
     notebook.metadata.pop("widgets", None)
     for cell in notebook.cells:
         if cell.cell_type == "code":
@@ -51,12 +55,15 @@ def blank_copy(lesson: Path) -> str:
     return f"{nbformat.writes(notebook)}\n"
 
 
-def add_missing(folder: Path) -> list[Path]:
+def add_missing(folder: Path, install_cell: str | None = None) -> list[Path]:
     """Writes a blank copy of each lesson that `folder` lacks, and returns those."""
     folder.mkdir(parents=True, exist_ok=True)
-    added = [folder / lesson.name for lesson in lessons() if not (folder / lesson.name).exists()]
-    for copy in added:
-        _create(copy, blank_copy(paths.NOTEBOOKS / copy.name))
+    added = []
+    for lesson in lessons():
+        if not (copy := folder / lesson.name).exists():
+            with contextlib.suppress(FileExistsError):  # another `lab` was quicker
+                _create(copy, blank_copy(lesson, install_cell))
+                added.append(copy)
     return added
 
 

@@ -1,6 +1,7 @@
 """lab, reset and handout."""
 
 import importlib
+import shutil
 
 import nbformat
 import pytest
@@ -8,6 +9,7 @@ from nbformat.sign import NotebookNotary
 from support.handing_in import notebook, write
 
 from fusedlab import paths, workbook
+from fusedlab.cli import health
 from fusedlab.workbook import cells, copies
 
 MINE = notebook("%%cuda\n// an hour of work")
@@ -28,6 +30,7 @@ def test_a_handout_is_blank_valid_and_trusted(fusedlab, tmp_path):
         copy = nbformat.read(tmp_path / lesson.name, as_version=4)
         nbformat.validate(copy)
         assert NotebookNotary().check_signature(copy)
+        assert copy.cells[0].source.startswith(f"# {lesson.name[:2]}")  # and not the note on the solved one
         for cell in (cell for cell in copy.cells if cell.cell_type == "code"):
             assert not cell.outputs and cell.execution_count is None and "BEGIN SOLUTION" not in cell.source
             if (cuda := cells.parse(cell.source)) and cuda.name:
@@ -45,10 +48,54 @@ def test_a_handout_overwrites_nothing_and_warns_of_answers(fusedlab, tmp_path):
     assert first.read_text() == MINE
 
 
+@pytest.mark.parametrize(
+    ("source", "requirement"),
+    [
+        ("git+file:///srv/fusedlab.git@v1", "fusedlab[lessons] @ git+file:///srv/fusedlab.git@v1"),
+        (
+            "file:///a%20b/f-1-py3-none-any.whl?dl=1&k=2",
+            "fusedlab[lessons] @ file:///a%20b/f-1-py3-none-any.whl?dl=1&k=2",
+        ),
+        ("/content/Mon Café/f-1-py3-none-any.whl", "/content/Mon Café/f-1-py3-none-any.whl[lessons]"),
+    ],
+)
+def test_a_handout_for_a_host_begins_with_its_install_line(fusedlab, tmp_path, source, requirement):
+    for _ in range(2):
+        assert fusedlab("handout", tmp_path, "--install-from", source).exit_code == 0
+    for lesson in copies.lessons():
+        copy = nbformat.read(tmp_path / lesson.name, as_version=4)
+        assert f'%pip install --quiet "{requirement}" torch==' in copy.cells[0].source
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["", "fusedlab", "file:///srv/fusedlab.git", "git+file:///a b", 'a".whl', "$HOME/a.whl", "{a}.whl", "a\nb.whl"],
+)
+def test_a_source_that_would_not_install_is_refused(fusedlab, tmp_path, source):
+    assert fusedlab("handout", tmp_path, "--install-from", source).exit_code == 2
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_upgrade_leaves_answers_untouched(fusedlab, launched, tmp_path, monkeypatch):
+    work, release = tmp_path / "work", tmp_path / "next release"
+    fusedlab("lab", "--folder", work)
+    first, second, *_ = copies.lessons()
+    write(work / first.name, MINE)
+    write(work / second.name, MINE)
+    before = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in work.iterdir()}
+
+    shutil.copytree(paths.NOTEBOOKS, release)
+    write(release / first.name, notebook("# rewritten"))
+    (release / second.name).rename(release / "01_renamed.ipynb")
+    monkeypatch.setattr(paths, "NOTEBOOKS", release)
+    assert "Added 1 blank lesson." in fusedlab("lab", "--folder", work).output
+    assert {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in before} == before
+
+
 def test_lab_keeps_work_and_adds_what_is_missing(fusedlab, launched, tmp_path):
     first = write(tmp_path / copies.lessons()[0].name, MINE)
     result = fusedlab("lab", "--folder", tmp_path, "--no-browser", "--port", "8899")
-    assert "ran a kernel on the simulator" in result.output and "no longer opens" not in result.output
+    assert health.compiler_in_use() in result.output and "no longer opens" not in result.output
     assert first.read_text() == MINE
     assert sorted(path.name for path in tmp_path.iterdir()) == [lesson.name for lesson in copies.lessons()]
     assert f"--LabApp.default_url=/lab/tree/{first.name}" in launched[0]
@@ -59,7 +106,7 @@ def test_lab_keeps_work_and_adds_what_is_missing(fusedlab, launched, tmp_path):
 def test_lab_offers_reset_for_a_notebook_that_no_longer_opens(fusedlab, launched, tmp_path, damaged):
     first = write(tmp_path / copies.lessons()[0].name, damaged)
     before = first.read_bytes()
-    assert "fusedlab reset 00" in fusedlab("lab", "--folder", tmp_path).output
+    assert " reset 00 --folder" in fusedlab("lab", "--folder", tmp_path).output
     assert first.read_bytes() == before and launched
 
 

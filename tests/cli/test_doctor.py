@@ -1,3 +1,4 @@
+import importlib.metadata
 import subprocess
 import sys
 
@@ -5,7 +6,8 @@ import pytest
 import torch
 from support.handing_in import write
 
-from fusedlab.cli import health
+from fusedlab import paths
+from fusedlab.cli import advice, health
 from fusedlab.runtime import gpu
 
 
@@ -34,9 +36,53 @@ def test_a_gpu_is_named():
     assert torch.cuda.get_device_name() in health.gpu()
 
 
+def test_the_compiler_is_named(fusedlab, machine, compiler_name):
+    machine(None, None)
+    result = fusedlab("doctor")
+    assert result.exit_code == 0 and f"compiler   {compiler_name} " in result.output.lower()
+
+
+@pytest.mark.parametrize(("name", "card"), [("gcc", None), ("clang", ("Tesla T4", "580.65.06"))])
+def test_a_compiler_that_was_chosen_badly_gets_its_fix(fusedlab, machine, monkeypatch, name, card):
+    machine(card, "13.0")
+    monkeypatch.setenv("FUSEDLAB_COMPILER", name)
+    result = fusedlab("doctor")
+    assert result.exit_code == 1 and "Fix: unset the variable FUSEDLAB_COMPILER" in result.output
+
+
+@pytest.mark.parametrize(
+    ("missing", "doctor_status", "words"), [("jupyterlab", 0, "no JupyterLab"), ("matplotlib", 1, "[workbook]")]
+)
+def test_a_missing_package_is_named(fusedlab, machine, monkeypatch, tmp_path, missing, doctor_status, words):
+    def version(name, real=importlib.metadata.version):
+        if name == missing:
+            raise importlib.metadata.PackageNotFoundError(name)
+        return real(name)
+
+    machine(None, None)
+    monkeypatch.setattr(importlib.metadata, "version", version)
+    monkeypatch.setattr(paths, "CLONE", None)
+    doctor, lab = fusedlab("doctor"), fusedlab("lab", "--folder", tmp_path)
+    assert doctor.exit_code == doctor_status and words in doctor.output
+    assert lab.exit_code == 1 and f"{missing} is not installed" in lab.output and "[workbook]" in lab.output
+
+
+def test_advice_suits_the_way_fusedlab_was_installed(monkeypatch, tmp_path):
+    fixes = (advice.see_doctor, advice.reinstall, advice.add_workbook, advice.get_cuda_torch)
+    monkeypatch.setattr(paths, "CLONE", tmp_path)
+    assert not any("start.py" in fix() for fix in fixes)
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / ".venv"))
+    assert all("python start.py" in fix() for fix in fixes)
+
+
+@pytest.mark.nvrtc("with clang, that is the fault")
 @pytest.mark.parametrize(
     ("driver", "torch_cuda", "fix"),
-    [("535.104.05", "13.0", "driver 580"), ("580.65.06", None, "+cu130"), ("580.65.06", "13.0", "unset CUDA_VIS")],
+    [
+        ("535.104.05", "13.0", "driver 580"),
+        ("580.65.06", None, "CUDA 13.0"),
+        ("580.65.06", "13.0", "unset the variable CUDA_VIS"),
+    ],
 )
 def test_a_gpu_that_cannot_be_used_gets_its_fix(fusedlab, machine, monkeypatch, driver, torch_cuda, fix):
     machine(("Tesla T4", driver), torch_cuda)
@@ -52,8 +98,11 @@ def test_a_cache_that_cannot_be_written_gets_its_fix(fusedlab, tmp_path, monkeyp
     assert "compiled and ran a kernel" in result.output
 
 
-@pytest.mark.parametrize(("word", "status", "expected"), [("--help", 0, "handout"), ("doctor", 1, "Fix: delete .venv")])
-def test_help_and_doctor_need_no_working_torch(word, status, expected):
+@pytest.mark.parametrize(
+    ("word", "status", "expected"), [("--help", 0, "handout"), ("doctor", 1, "Fix: "), ("demo", 1, "doctor")]
+)
+def test_a_broken_torch_gives_no_traceback(word, status, expected):
     program = "import sys; sys.modules['torch'] = None; from fusedlab.cli import main; main()"
     result = subprocess.run([sys.executable, "-c", program, word], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (status, "") and expected in result.stdout
+    output = result.stdout + result.stderr
+    assert result.returncode == status and expected in output and "Traceback" not in output
