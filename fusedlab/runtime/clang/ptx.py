@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
+from fusedlab.runtime.clang import accesses
+
 NAMES_FILE = "fusedlab-names"
 
 _LOCATION = re.compile(r"^\t\.loc\t[^/\n]*// (.*)$", re.MULTILINE)
@@ -44,5 +46,5 @@ def in_nvrtc_form(ptx: str, real_names: Mapping[str, str], debug: bool) -> str:
 
     lines = [line for line in _NOISE.sub("", _LOCATION.sub(spell_out, ptx)).split("\n") if line.strip()]
     lines += [f'\t.file\t{number} "{name}"' for name, number in files.items()]
-    text = "\n".join(lines) + "\n"
+    text = accesses.copy_addressed_parameters(accesses.narrow_loads("\n".join(lines) + "\n"))
     return re.sub(r"^\.target \w+$", r"\g<0>, debug", text, count=1, flags=re.MULTILINE) if debug else text

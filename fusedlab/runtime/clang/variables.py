@@ -16,6 +16,11 @@ _VARIABLE = re.compile(r"^  %(?P<name>[\w.]+) = alloca (?P<type>.*), align \d+(?
 _PLACE = r"ptr %(?P<name>[\w.]+), align \d+(?:, (?P<line>!dbg !\d+))?.*$"
 _LOAD = re.compile(rf"^  (?P<value>%[\w.]+) = load (?P<type>\w+), {_PLACE}", re.MULTILINE)
 _STORE = re.compile(rf"^  store (?P<type>\w+) (?P<value>.*), {_PLACE}", re.MULTILINE)
+_VECTOR_COPY = re.compile(
+    r"^  call void @llvm\.memcpy\S*\(ptr align (?P<size>8|16) (?P<target>.*), ptr align (?P=size) (?P<source>.*), "
+    r"i64 (?P=size), i1 false\)(?P<line>, !dbg !\d+)?.*$",
+    re.MULTILINE,
+)
 
 
 def separated(module: str) -> str:
@@ -38,8 +43,8 @@ def _rewrite_function(function: re.Match[str]) -> str:
         name = variable["name"]
         if name in registers:
             return f'  call void asm sideeffect ".reg .{_REGISTERS[variable["type"]][0]} {registers[name]};", ""()'
-        hidden = variable[0].replace(f"%{name}", f"%{name}.storage", 1)
-        return f'{hidden}\n  %{name} = call ptr asm sideeffect "mov.b64 $0, $1;", "=l,l"(ptr %{name}.storage)'
+        hidden = variable[0].replace(f"%{name}", f"%storage.{name}", 1)
+        return f'{hidden}\n  %{name} = call ptr asm sideeffect "mov.b64 $0, $1;", "=l,l"(ptr %storage.{name})'
 
     def move(access: re.Match[str]) -> str:
         if access["name"] not in registers:
@@ -52,4 +57,12 @@ def _rewrite_function(function: re.Match[str]) -> str:
             call = f'call void asm sideeffect "mov.{held} {register}, $0;", "{letter}"({type_name} {value})'
         return f"  {call}, {access['line']}" if access["line"] else f"  {call}"
 
-    return head + _STORE.sub(move, _LOAD.sub(move, _VARIABLE.sub(declare, body)))
+    return head + _VECTOR_COPY.sub(_copy_at_once, _STORE.sub(move, _LOAD.sub(move, _VARIABLE.sub(declare, body))))
+
+
+def _copy_at_once(copy: re.Match[str]) -> str:
+    """clang would move a float4 as two halves, and each of those asks for only half of its alignment."""
+    size, value, line = copy["size"], f"%vector.{copy.start()}", copy["line"] or ""
+    vector = f"<{int(size) // 4} x float>"
+    load = f"  {value} = load {vector}, ptr {copy['source']}, align {size}{line}"
+    return f"{load}\n  store {vector} {value}, ptr {copy['target']}, align {size}{line}"

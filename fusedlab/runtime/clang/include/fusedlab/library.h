@@ -12,6 +12,9 @@ FUSEDLAB_BUILTIN void* memcpy(void* target, const void* source, size_t bytes) {
 
 FUSEDLAB_BUILTIN void* memset(void* target, int byte, size_t bytes) { return __builtin_memset(target, byte, bytes); }
 
+// What a class's table holds for a pure virtual function.
+extern "C" __device__ inline __attribute__((nodebug)) void __cxa_pure_virtual() { asm volatile("trap;"); }
+
 // The simulator has no heap, and says so when a thread calls one of these.
 extern "C" __device__ void* malloc(size_t bytes);
 extern "C" __device__ void free(void* pointer);
