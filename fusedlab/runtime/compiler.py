@@ -17,9 +17,8 @@ from fusedlab.runtime.build import Build
 _VARIABLE = "FUSEDLAB_COMPILER"
 _MODULES = {"nvrtc": "fusedlab.runtime.nvrtc", "clang": "fusedlab.runtime.clang.driver"}  # the better one first
 _HOW_TO_GET = {
-    "nvrtc": "NVRTC is missing. On Linux and Windows: pip install cuda-bindings "
-    "'cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*'",
-    "clang": "clang is missing: pip install 'ziglang==0.17.*'",
+    "nvrtc": "NVRTC is missing: on Linux and Windows, installing fusedlab again brings it.",
+    "clang": 'clang is missing: pip install "ziglang==0.17.*"',
 }
 _CACHE_FORMAT = 1
 

@@ -87,7 +87,7 @@ def _toolkit_folders() -> tuple[Path, ...]:
     """The include folders of the CUDA wheels, a conda environment or a system toolkit."""
     runtime = pathfinder.find_nvidia_header_directory("cudart")
     if runtime is None:
-        raise KernelError("compile", "CUDA's headers are missing: pip install 'cuda-toolkit[cudart,cccl,crt]==13.0.*'")
+        raise KernelError("compile", "CUDA's headers are missing: installing fusedlab again brings them")
     folders = [Path(runtime)]
     # The wheels that torch installs lack `crt/`, which `mma.h` includes; a toolkit has it beside nvcc's own headers.
     for component in ("cccl", "nvcc"):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +23,8 @@ from fusedlab.sim.special import SPECIAL_REGISTERS
 if TYPE_CHECKING:
     from fusedlab.sim.program import Program
     from fusedlab.sim.threads import Threads
+
+_MAKES_A_FLOAT = re.compile(r"cvt.*\.f(32|64)\.\w+|(?!cvt|set|testp).*\.f(32|64)")
 
 
 @contextmanager
@@ -66,6 +70,16 @@ class Routine:
 
     def is_read(self, registers: tuple[Register, ...]) -> bool:
         return not self._read.isdisjoint(registers)
+
+    @cached_property
+    def float_registers(self) -> set[Register]:
+        """The results of floating-point instructions, and their copies."""
+        instructions = [instruction for block in self.blocks for instruction in block.instructions]
+        found = {r for i in instructions if _MAKES_A_FLOAT.fullmatch(i.opcode) for r in i.writes}
+        copies = [i for i in instructions if i.opcode.startswith(("mov", "selp"))]
+        while fresh := {r for copy in copies if not found.isdisjoint(copy.reads) for r in copy.writes} - found:
+            found |= fresh
+        return found
 
     def ops(self, block: Block) -> list[Op]:
         ops = self._ops.get(block)

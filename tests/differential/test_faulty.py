@@ -4,6 +4,7 @@ from support import faulty
 SAMPLES = list(faulty.samples())
 
 
+@pytest.mark.both_compilers
 @pytest.mark.parametrize("debug", [False, True], ids=["optimised", "debug"])
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 def test_the_fault_is_named_at_its_line(sample, debug):

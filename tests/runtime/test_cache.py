@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fusedlab import Kernel
-from fusedlab.runtime import nvrtc
+from fusedlab.runtime import compiler
 
 SOURCE = "__global__ void k(int* y) { *y = 1234; }"
 
@@ -15,29 +15,35 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def compiled(folder, monkeypatch):
-    """The sources that reach NVRTC."""
-    nvrtc.toolchain()
-    sources, original = [], nvrtc.compile_source
-    monkeypatch.setattr(nvrtc, "compile_source", lambda *a, **k: (sources.append(a[0]), original(*a, **k))[1])
+def compiled(folder, monkeypatch, compiler_name):
+    """The sources that reach the compiler."""
+    module = compiler._module(compiler_name)
+    module.toolchain()
+    sources, original = [], module.compile_source
+    monkeypatch.setattr(module, "compile_source", lambda *a, **k: (sources.append(a[0]), original(*a, **k))[1])
     return sources
 
 
+@pytest.mark.both_compilers
 def test_the_key_covers_source_options_and_compiler(compiled, monkeypatch):
     assert Kernel(SOURCE, "k").ptx() == Kernel(SOURCE, "k").ptx()
     assert len(compiled) == 1
     Kernel(SOURCE + " ", "k").ptx()
     Kernel(SOURCE, "k", debug=True).ptx()
     Kernel(SOURCE, "k").ptx("sm_75")
-    monkeypatch.setattr(nvrtc, "toolchain", lambda: ("another",))
+    monkeypatch.setattr(compiler._module(compiler.name()), "toolchain", lambda: ("another",))
     Kernel(SOURCE, "k").ptx()
     assert len(compiled) == 5
 
 
-@pytest.mark.parametrize("include", ['#include "{}"', '#define HEADER "{}"\n#include HEADER'])
+@pytest.mark.both_compilers
+@pytest.mark.parametrize(
+    "include", ['#include "{}/value.h"', '#define HEADER "{}/value.h"\n#include HEADER', '#include "{}/outer.h"']
+)
 def test_a_changed_header_is_seen(include, folder, tmp_path):
     header = tmp_path / "value.h"
-    source = include.format(header.as_posix()) + "\n__global__ void k(int* y) { *y = VALUE; }"
+    (tmp_path / "outer.h").write_text('#include "value.h"\n')
+    source = include.format(tmp_path.as_posix()) + "\n__global__ void k(int* y) { *y = VALUE; }"
     for value in ("1234", "5678"):
         header.write_text(f"#define VALUE {value}\n")
         assert value in Kernel(source, "k").ptx()
@@ -71,6 +77,7 @@ def test_a_writer_that_dies_leaves_no_entry(folder, compiled, monkeypatch):
     assert "1234" in Kernel(SOURCE, "k").ptx()
 
 
+@pytest.mark.both_compilers
 def test_many_compile_at_once(folder):
     with ThreadPoolExecutor(4) as pool:
         results = set(pool.map(lambda _: Kernel(SOURCE, "k").ptx(), range(8)))

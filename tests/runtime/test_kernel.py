@@ -38,6 +38,7 @@ class Affine(ctypes.Structure):
 
 
 @pytest.mark.parametrize("debug", [False, True])
+@pytest.mark.both_compilers
 def test_a_launch_with_a_struct(device, debug):
     x = torch.randn(70, device=device)
     y = torch.empty_like(x)
@@ -48,12 +49,14 @@ def test_a_launch_with_a_struct(device, debug):
     assert run is None if device == "cuda" else run.counters.global_store_sectors == 9
 
 
+@pytest.mark.both_compilers
 def test_scalars_arrive_whole(device):
     out = torch.empty(8, dtype=torch.float64, device=device)
     Kernel(SOURCE, "scalars")[1, 1](out, True, -128, 2**32 - 1, -(2**40), 3, 0.1)
     assert out.tolist() == [1, -128, 2**32 - 1, -(2**40), 3, 0.1, float("inf"), torch.finfo(torch.float32).max]
 
 
+@pytest.mark.both_compilers
 def test_a_template_and_a_null_pointer_from_another_thread(device):
     out = torch.zeros(1, dtype=torch.int32, device=device)
     kernel = pickle.loads(pickle.dumps(Kernel(SOURCE, "fill<64>")))
@@ -106,13 +109,18 @@ def test_an_impossible_launch_shape(shape):
 @pytest.mark.parametrize(
     ("source", "line", "words"),
     [
-        ("__global__ void k(float* y) {\n\n  y[0] = missing;\n}", 3, '"missing" is undefined'),
-        ("\n__global__ void k(float* y) {\n", 2, 'expected a "}"'),
+        (
+            "__global__ void k(float* y) {\n\n  y[0] = missing;\n}",
+            3,
+            '"missing" is undefined|undeclared identifier .missing',
+        ),
+        ("\n__global__ void k(float* y) {\n", 2, "expected (a )?.}"),
         ("// é\r\n#include <vector>\r\n", 2, "vector"),
         ("__global__ void other(float* y) {}", None, "no single __global__ function named k"),
         ("__device__ void k(float* y) {}", None, "no single __global__ function named k"),
     ],
 )
+@pytest.mark.both_compilers
 def test_a_compile_error_gives_its_line(source, line, words, device):
     with pytest.raises(KernelError, match=words) as error:
         Kernel(source, "k")[1, 1](torch.zeros(1, device=device))
@@ -120,6 +128,7 @@ def test_a_compile_error_gives_its_line(source, line, words, device):
     assert pickle.loads(pickle.dumps(error.value)).line == line
 
 
+@pytest.mark.nvrtc("an assembler")
 def test_a_block_whose_registers_do_not_fit(device):
     source = """__global__ void k(float* y, int rounds) {
       float held[100];
@@ -135,6 +144,7 @@ def test_a_block_whose_registers_do_not_fit(device):
     assert error.value.kind == "launch"
 
 
+@pytest.mark.nvrtc("an assembler")
 def test_resources_come_from_the_assembler():
     source = "__global__ void k(float* y) { __shared__ float t[99]; t[threadIdx.x] = *y; __syncthreads(); *y = t[5]; }"
     resources = Kernel(source, "k").resources("sm_75")

@@ -118,6 +118,7 @@ def test_the_line_is_the_one_that_calls_into_a_header(debug):
     fault("out-of-bounds", source, (1, 1), torch.zeros(1), debug=debug)
 
 
+@pytest.mark.nvrtc("libcu++")
 def test_the_line_is_found_for_a_header_function_that_is_always_inlined():
     source = """#include <cuda/std/utility>
     __global__ void k(float* y) {

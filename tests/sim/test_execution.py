@@ -176,6 +176,7 @@ def test_shuffles_votes_and_reductions(debug):
     }
 
 
+@pytest.mark.nvrtc("cooperative groups")
 def test_the_grid_group_knows_its_ranks_but_cannot_sync():
     source = """#include <cooperative_groups.h>
     __global__ void k(int* y, int syncs) {

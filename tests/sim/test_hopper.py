@@ -120,24 +120,26 @@ def test_producer_and_consumers_advance_apart(debug):
 
 
 @pytest.mark.parametrize(
-    ("right", "wrong", "kind", "words"),
+    ("right", "wrong", "kinds", "words"),
     [
-        ("wait(&full[slot], lap);", "", "uninitialized", "does not wait for the copy"),
+        # NVRTC lays out the consumers first, so they read before the copy starts. Under clang they read after.
+        pytest.param("wait(&full[slot], lap);", "", "uninitialized", "not wait for the copy", marks=pytest.mark.nvrtc),
+        pytest.param("wait(&full[slot], lap);", "", "race", "Wait on the copy's mbarrier", marks=pytest.mark.clang),
         ("wait(&full[slot], lap);", "wait(&full[slot], lap ^ 1);", "barrier", "parity"),
         ("wait(&empty[slot], lap ^ 1);", "", "race", "ring["),
         ("__syncthreads();", "", "race", "nothing orders"),
         ("expect(&full[slot], 256)", "expect(&full[slot], 272)", "barrier", "16 bytes that were announced"),
         ("init(&empty[threadIdx.x], 2)", "init(&empty[threadIdx.x], 3)", "barrier", "wait(&empty[slot]"),
-        ("init(&empty[threadIdx.x], 2)", "init(&empty[threadIdx.x], 1)", None, ""),
+        ("init(&empty[threadIdx.x], 2)", "init(&empty[threadIdx.x], 1)", "race barrier", ""),
         ("if (threadIdx.x % 32 == 0) arrive", "arrive", "barrier", "more arrivals"),
         ("x + 64 * step,", "x + 64 * step + 1,", "misaligned", "x[1]"),
         ("x + 64 * step,", "x + 128 * step,", "out-of-bounds", "x[640]"),
     ],
 )
-def test_faults_in_a_pipeline(right, wrong, kind, words):
+def test_faults_in_a_pipeline(right, wrong, kinds, words):
     with pytest.raises(fusedlab.KernelError) as caught:
         run(RING.replace(right, wrong), (1, 96), torch.randn(9, 64), torch.zeros(64), 7, **HOPPER)
-    assert caught.value.kind in ([kind] if kind else ["race", "barrier"]), str(caught.value)
+    assert caught.value.kind in kinds.split(), str(caught.value)
     assert words in str(caught.value)
 
 

@@ -4,8 +4,10 @@ import pytest
 import torch
 from support.simulating import both_builds, fault, run
 
+needs_halves = pytest.mark.nvrtc("16-bit floats")
+
 WMMA = """#include <mma.h>
-#include <cuda_bf16.h>
+HEADER
 using namespace nvcuda::wmma;
 __global__ void k(const INPUT* a, const INPUT* b, float* c, int start, int pitch) {
   __shared__ __align__(32) INPUT staged[16 * 16];
@@ -21,7 +23,9 @@ __global__ void k(const INPUT* a, const INPUT* b, float* c, int start, int pitch
   STORE
 }"""
 TF32 = {"INPUT": "float", "PRECISION": "precision::tf32", "DEPTH": "8"}
+BFLOAT = {"HEADER": "#include <cuda_bf16.h>"}
 DEFAULTS = TF32 | {"A_ORDER": "row_major", "B_ORDER": "row_major", "FILLED": "256", "GUARD": ""}
+DEFAULTS["HEADER"] = ""
 DEFAULTS["STORE"] = "store_matrix_sync(c, sums, 16, mem_row_major);"
 
 
@@ -41,13 +45,13 @@ def small(*shape):
     [
         (torch.float32, None, "row", "row", True),
         (torch.float32, None, "col", "col", False),
-        (torch.float16, "half", "row", "col", False),
-        (torch.float16, "half", "col", "row", False),
-        (torch.bfloat16, "__nv_bfloat16", "row", "row", False),
+        pytest.param(torch.float16, "half", "row", "col", False, marks=needs_halves),
+        pytest.param(torch.float16, "half", "col", "row", False, marks=needs_halves),
+        pytest.param(torch.bfloat16, "__nv_bfloat16", "row", "row", False, marks=needs_halves),
     ],
 )
 def test_wmma_products(dtype, name, a_order, b_order, debug):
-    kinds, depth = ({"INPUT": name, "PRECISION": name, "DEPTH": "16"}, 16) if name else (TF32, 8)
+    kinds, depth = ({"INPUT": name, "PRECISION": name, "DEPTH": "16"} | BFLOAT, 16) if name else (TF32, 8)
     a, b, c = small(3, 16, 16)
     left, right, start = (m.T if order == "col" else m for m, order in ((a, a_order), (b, b_order), (c, a_order)))
     expected = left[:, :depth] @ right[:depth] + start
@@ -107,6 +111,7 @@ def test_garbage_spoils_only_its_own_column():
     assert c[0, 0] == expected
 
 
+@needs_halves
 def test_ldmatrix_mma_and_stmatrix():
     source = r"""#include <cuda_fp16.h>
     __device__ unsigned at(const void* p) { return __cvta_generic_to_shared(p); }

@@ -12,11 +12,13 @@ from pathlib import Path
 from fusedlab.errors import KernelError
 from fusedlab.runtime import headers
 from fusedlab.runtime.build import MAIN_FILE, Build
-from fusedlab.runtime.clang import messages, ptx, variables, workspace
+from fusedlab.runtime.clang import intermediate, messages, ptx, variables, workspace
 
 _SECONDS = 120  # for one run of clang. The final kernels take about one
 _DEBUG = "-O0"
 _INTERMEDIATE, _OUTPUT = "kernel.ll", "kernel.ptx"
+_FIRST_FILES = ["-o", _INTERMEDIATE, "-x", "cuda", MAIN_FILE]
+_SECOND_FILES = ["-o", _OUTPUT, "-x", "ir", _INTERMEDIATE]
 
 # These go to clang's front end, `-cc1`. Its driver would add the host's types, headers, CUDA and environment to them.
 _LANGUAGE = [
@@ -36,13 +38,15 @@ _KEEP_FAULTS = [
     "-no-enable-noundef-analysis",
     "-relaxed-aliasing",
 ]
+_GENERATION = ["-ffp-contract=fast", "-w"]
 # What NVRTC warns of, and what it lets pass.
 _WARNINGS = [
     *("-Wuninitialized", "-Wunused-variable", "-Wunused-but-set-variable"),
     *("-Wno-error=c++11-narrowing", "-Wno-error=parentheses", "-Wno-error=register"),
-    *("-Wno-pass-failed", "-Wno-shift-op-parentheses", "-Wno-macro-redefined"),
-    *("-fno-show-column", "-fno-diagnostics-show-line-numbers", "-fno-diagnostics-show-option", "-ferror-limit", "20"),
+    *("-Wno-shift-op-parentheses", "-Wno-macro-redefined"),
+    *("-ferror-limit", "20"),
 ]
+_MESSAGES = ["-fno-show-column", "-fno-diagnostics-show-line-numbers", "-fno-diagnostics-show-option"]
 
 
 def is_installed() -> bool:
@@ -74,25 +78,35 @@ def options_for(target: str, debug: bool) -> list[str]:
 
 
 def compile_source(source: str, included: Mapping[str, str], names: Sequence[str], options: list[str]) -> Build:
+    """clang runs twice, from C++ to LLVM's intermediate code and from that to PTX, and each result is rewritten."""
     debug = _DEBUG in options
     with workspace.holding(source + ptx.naming(names), included) as (folder, real_names):
-        front_end = [*options, *_LANGUAGE, *_KEEP_FAULTS, *_WARNINGS, "-x", "cuda", MAIN_FILE]
-        done = _run([*front_end, *(("-emit-llvm", "-o", _INTERMEDIATE) if debug else ("-S", "-o", _OUTPUT))], folder)
-        log = messages.tidied(done.stdout, real_names)
-        if debug and not done.returncode:
-            intermediate = folder / _INTERMEDIATE
-            intermediate.write_bytes(variables.separated(_read(intermediate)).encode())
-            done = _run([*options, "-ffp-contract=fast", "-S", "-o", _OUTPUT, "-x", "ir", _INTERMEDIATE], folder)
-            log = messages.tidied(done.stdout, real_names) if done.returncode else log
-        text = "" if done.returncode else _read(folder / _OUTPUT)
-    if done.returncode:
-        if names and messages.blames_the_names(log):
-            compile_source(source, included, [], options)  # a source that is cut short garbles the names after it
-        raise messages.diagnose(log, names, done.returncode)
+        # Unoptimised, the only pass inlines our headers' functions, whose variables `variables` must see in place.
+        passes = [] if debug else ["-disable-llvm-passes"]
+        read = _run([*options, *_LANGUAGE, *_KEEP_FAULTS, *_WARNINGS, *passes, "-emit-llvm", *_FIRST_FILES], folder)
+        log = messages.tidied(read.stdout, real_names)
+        if read.returncode:
+            if names and messages.blames_the_names(log):
+                compile_source(source, included, [], options)  # a source that is cut short garbles the names after it
+            raise messages.diagnose(log, names, read.returncode)
+
+        (folder / _INTERMEDIATE).write_bytes(_rewritten(_read(folder / _INTERMEDIATE), debug).encode())
+        written = _run([*options, *_GENERATION, "-S", *_SECOND_FILES], folder)
+        if written.returncode:
+            raise messages.diagnose(messages.tidied(written.stdout, real_names), names, written.returncode)
+        text = _read(folder / _OUTPUT)
+
     symbols = ptx.symbols(text, len(names))
     if names and not ptx.has_kernel(text, symbols[0]):
         raise messages.no_such_kernel(names[0])
     return Build(ptx.in_nvrtc_form(text, real_names, debug).encode(), symbols, log)
+
+
+def _rewritten(module: str, debug: bool) -> str:
+    module = intermediate.copy_vectors_whole(module)
+    if debug:
+        return variables.separated(module)
+    return intermediate.hide_device_functions(intermediate.keep_loads_apart(module))
 
 
 @functools.cache
@@ -108,7 +122,7 @@ def _run(arguments: Sequence[str], folder: Path | None = None) -> subprocess.Com
     """`subprocess.run` kills clang when the time is up, and on Ctrl-C."""
     try:
         return subprocess.run(
-            [_program() or "zig", "-cc1", *arguments],
+            [_program() or "zig", "-cc1", *_MESSAGES, *arguments],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

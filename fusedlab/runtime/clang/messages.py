@@ -13,10 +13,17 @@ _HEADLINE = re.compile(r"(?:(?P<file>\S.*?):(?P<line>\d+): )?(?P<text>(?P<level>
 _WAY_IN = re.compile(rf"In file included from (?:({re.escape(MAIN_FILE)}):(\d+))?")
 _SUMMARY = re.compile(r"\d+ (?:warning|error)s? .*generated")
 _ERROR = re.compile(r"^(?:(?P<place>\S[^\n]*?): )?(?:fatal )?error: (?P<text>.*)", re.MULTILINE)
-_MISSING_HEADER = re.compile(r"'(.*)' file not found")
-_TOOLKIT_HEADER = re.compile(
-    r"cu(?:da|b/|blas|Complex|dnn|fft|rand|te/|tlass/)|cooperative_groups|thrust/|crt/|nv|sm_\d|builtin_types"
-    r"|(?:device|driver|host|library|math|surface|texture)_"
+# What NVRTC has and our headers leave out: the toolkit's libraries, SIMD intrinsics, textures and the rarer maths.
+_LACKING_HEADER = (
+    r"(?:cu(?:da|b/|blas|Complex|dnn|fft|rand|te/|tlass/)|cooperative_groups|thrust/|crt/|nv|sm_\d|builtin_types"
+    r"|(?:device|driver|host|library|math|surface|texture)_)[^']*"
+)
+_LACKING_FUNCTION = (
+    r"__v[a-z]+[24]|__vi\w+_[su](?:16x2|32)\w*|__ldcv|__pipeline_arrive_on|tex[123]D\w*|surf[123]D\w+"
+    r"|(?:erfc?inv|erfcx|normcdfinv|cyl_bessel_i[01]|r?norm[34]d|rhypot|remquo|ilogb|scalbln)f?|[jy][01n]f"
+)
+_LACKING = re.compile(
+    rf"'({_LACKING_HEADER})' file not found|use of undeclared identifier '({_LACKING_FUNCTION})'|'(\w+)' is unavailable"
 )
 
 
@@ -68,7 +75,8 @@ def diagnose(log: str, names: Sequence[str], status: int) -> KernelError:
     # An error inside a header is placed at the line of the source that led there.
     place = re.search(r"^line (\d+): ", log[first.start() :], re.MULTILINE)
     line = int(place[1]) if place else None
-    if (missing := _MISSING_HEADER.match(first["text"])) and _TOOLKIT_HEADER.match(missing[1]):
-        lacks = f"{f'line {line}' if line else 'the source'} needs <{missing[1]}>, which fusedlab lacks under clang."
-        return KernelError("unsupported", f"{lacks} The CUDA toolkit's headers need NVRTC, on Linux or Windows.", line)
+    if lacking := _LACKING.match(first["text"]):
+        needs = f"{f'line {line}' if line else 'the source'} needs {''.join(lacking.groups(''))}"
+        remedy = "It comes with NVRTC, which exists for Linux and Windows."
+        return KernelError("unsupported", f"{needs}, which fusedlab lacks when it compiles with clang. {remedy}", line)
     return KernelError("compile", log, line)

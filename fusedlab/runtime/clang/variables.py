@@ -16,21 +16,17 @@ _VARIABLE = re.compile(r"^  %(?P<name>[\w.]+) = alloca (?P<type>.*), align \d+(?
 _PLACE = r"ptr %(?P<name>[\w.]+), align \d+(?:, (?P<line>!dbg !\d+))?.*$"
 _LOAD = re.compile(rf"^  (?P<value>%[\w.]+) = load (?P<type>\w+), {_PLACE}", re.MULTILINE)
 _STORE = re.compile(rf"^  store (?P<type>\w+) (?P<value>.*), {_PLACE}", re.MULTILINE)
-_VECTOR_COPY = re.compile(
-    r"^  call void @llvm\.memcpy\S*\(ptr align (?P<size>8|16) (?P<target>.*), ptr align (?P=size) (?P<source>.*), "
-    r"i64 (?P=size), i1 false\)(?P<line>, !dbg !\d+)?.*$",
-    re.MULTILINE,
-)
+_FUNCTION = re.compile(r"^(define .*\{\n)((?:(?!\}$).*\n)*+)", re.MULTILINE)
 
 
 def separated(module: str) -> str:
     """A number or pointer whose address is never taken becomes a register. Any other variable gets an address of its
     own, from which even a constant index is counted."""
-    return re.sub(r"^define .*\{\n((?:(?!\}$).*\n)*+)", _rewrite_function, module, flags=re.MULTILINE)
+    return _FUNCTION.sub(_rewrite_function, module)
 
 
 def _rewrite_function(function: re.Match[str]) -> str:
-    head, body = function[0].removesuffix(function[1]), function[1]
+    head, body = function.groups()
     mentions = Counter(re.findall(r"%([\w.]+)", body))
     accesses = Counter((access["name"], access["type"]) for form in (_LOAD, _STORE) for access in form.finditer(body))
     registers = {
@@ -57,12 +53,4 @@ def _rewrite_function(function: re.Match[str]) -> str:
             call = f'call void asm sideeffect "mov.{held} {register}, $0;", "{letter}"({type_name} {value})'
         return f"  {call}, {access['line']}" if access["line"] else f"  {call}"
 
-    return head + _VECTOR_COPY.sub(_copy_at_once, _STORE.sub(move, _LOAD.sub(move, _VARIABLE.sub(declare, body))))
-
-
-def _copy_at_once(copy: re.Match[str]) -> str:
-    """clang would move a float4 as two halves, and each of those asks for only half of its alignment."""
-    size, value, line = copy["size"], f"%vector.{copy.start()}", copy["line"] or ""
-    vector = f"<{int(size) // 4} x float>"
-    load = f"  {value} = load {vector}, ptr {copy['source']}, align {size}{line}"
-    return f"{load}\n  store {vector} {value}, ptr {copy['target']}, align {size}{line}"
+    return head + _STORE.sub(move, _LOAD.sub(move, _VARIABLE.sub(declare, body)))

@@ -213,6 +213,9 @@ def try_wait(op: Op) -> Step:
     def stuck(t: Threads) -> KernelError:
         barrier, block, _, _ = next(by_warp(t, operand.offsets(t, checks_races=False)))
         headline = f"{t.place} waits for ever on an mbarrier, whose phase {barrier.phase} still waits {barrier.lack()}."
+        others = (other for (owner, _), other in t.batch.unit(Mbarriers).items() if owner == block)
+        if barrier.pending and (short := next((other for other in others if not other.pending), None)):
+            headline += f" Another still waits {short.lack()}."
         cause = "Usually the parity is wrong, an arrival is missing, or the announced bytes are not the copied ones."
         if other := t.batch.scheduler.other_waiter(t, block):
             return t.error("barrier", headline, cause, None, *other, note=" waits here")

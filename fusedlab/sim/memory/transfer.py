@@ -12,8 +12,10 @@ from fusedlab.sim.masks import WARP, Array, Mask
 from fusedlab.sim.memory import costs, faults
 from fusedlab.sim.memory.access import Access, Pointer
 from fusedlab.sim.memory.regions import Region
+from fusedlab.sim.ptx.syntax import registers_in
 
 if TYPE_CHECKING:
+    from fusedlab.sim.decode import Op
     from fusedlab.sim.threads import Threads
 
 POINTERS_KEPT = 24
@@ -100,12 +102,19 @@ def store(
 
 def _suspect(access: Access, doubt: Array) -> None:
     t = access.t
-    if t.op.type[0] != "f" and t.batch.launch.program.sources.may_copy_padding:
+    if t.batch.launch.program.sources.may_copy_padding and not _stores_floats(t.op):
         return
     if t.batch.launch.suspicion is None and (who := t.mask.first(doubt != 0)):
         offset = int(np.broadcast_to(t.mask.lanes.unpack(access.offsets), t.mask.shape)[who])
         element = access.region.element(offset, access.itemsize)
         t.batch.launch.suspicion = doubts.diagnose(t, doubt, f"stores the result in {element}")
+
+
+def _stores_floats(op: Op) -> bool:
+    """clang stores everything as plain bits, so there the instructions that made the value must tell."""
+    if op.type[0] == "b":
+        return not op.routine.float_registers.isdisjoint(registers_in(op.operands[1]))
+    return op.type[0] == "f"
 
 
 def _stack(t: Threads, registers: list[Array]) -> Array:

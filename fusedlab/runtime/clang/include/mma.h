@@ -1,6 +1,10 @@
 // nvcuda::wmma for TF32, whose tiles are 16 x 16 x 8.
 #pragma once
 
+// The toolkit's header brings 16-bit floats too. Using one is an `unsupported` error here.
+struct __attribute__((unavailable)) half;
+struct __attribute__((unavailable)) half2;
+
 namespace nvcuda::wmma {
 
 struct matrix_a;
