@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from fusedlab.sim.frames import Frame
     from fusedlab.sim.threads import Threads
 
-PATIENCE = 5.0  # seconds of processor time without progress
-BUSY_MACHINE = 1.6  # where others take the processor, half of that will do once this much more has really passed
+PATIENCE = 5.0  # seconds of processor time without progress. Never by the clock, or load would decide verdicts
 LONGEST = 60.0  # for a loop that is on course to end by then
 TICKS_PER_CHECK = 16
 TURNS_PER_CHECK = 256
@@ -67,7 +66,7 @@ class Watchdog:
         self._ticks = 0
         self._progress_tick = 0
         self._next_review = 0.0
-        self._progress_times = (0.0, 0.0)
+        self._progress_time = 0.0
         self._loops: dict[tuple[Frame, Block], Loop] = {}
         self._approaches: dict[tuple[Frame, Op], Approach] = {}
 
@@ -89,15 +88,15 @@ class Watchdog:
             return
         if self.progressed:
             self.progressed, self._progress_tick = False, self._ticks
-            self._progress_times = time.thread_time(), time.monotonic()
+            self._progress_time = time.thread_time()
             self._batch.watchers.discard(self._measure)
             self._approaches.clear()
-            self._next_review = PATIENCE / 2
+            self._next_review = PATIENCE
             return
-        worked, passed = time.thread_time() - self._progress_times[0], time.monotonic() - self._progress_times[1]
+        worked = time.thread_time() - self._progress_time
         if worked > PATIENCE / 8:
             self._batch.watchers.add(self._measure)
-        if worked > self._next_review and (worked > PATIENCE or passed > PATIENCE * BUSY_MACHINE):
+        if worked > self._next_review:
             self._stop_unless_closing(worked)
             self._next_review = worked + PATIENCE / 2
 
@@ -134,7 +133,7 @@ class Watchdog:
         if not turning:
             raise KernelError("timeout", f"the kernel was stopped after {waited}.")
         _, (frame, header) = min(turning, key=lambda pair: pair[0])
-        exits, deadline = _exits(header), self._progress_times[0] + LONGEST
+        exits, deadline = _exits(header), self._progress_time + LONGEST
         tests = (a for (seen_in, op), a in self._approaches.items() if seen_in is frame and op.block in exits)
         if seconds > LONGEST or not any(approach.closes_by(deadline) for approach in tests):
             loop = self._loops[frame, header]
