@@ -12,7 +12,7 @@ from pathlib import Path
 from fusedlab.errors import KernelError
 from fusedlab.runtime import headers
 from fusedlab.runtime.build import MAIN_FILE, Build
-from fusedlab.runtime.clang import intermediate, messages, ptx, variables, workspace
+from fusedlab.runtime.clang import alignment, intermediate, messages, ptx, variables, workspace
 
 _SECONDS = 120  # for one run of clang. The final kernels take about one
 _DEBUG = "-O0"
@@ -27,6 +27,8 @@ _LANGUAGE = [
     "-fgnuc-version=4.2.1",
     "-fno-threadsafe-statics",
     "-ffp-contract=fast",
+    "-fno-spell-checking",  # it takes a guess at an unknown name, and goes on to complain of the guess
+    "-new-struct-path-tbaa",  # notes the type of each copy, for `alignment`
     *("-nostdsysteminc", "-nobuiltininc", "-isystem", workspace.SYSTEM_FOLDER),
     *("-include", "fusedlab/builtins.h", "-include", headers.PRELUDE, "-include", "fusedlab/default_device.h"),
 ]
@@ -36,9 +38,13 @@ _KEEP_FAULTS = [
     "-fno-strict-return",
     "-fno-delete-null-pointer-checks",
     "-no-enable-noundef-analysis",
-    "-relaxed-aliasing",
 ]
-_GENERATION = ["-ffp-contract=fast", "-w"]
+# The first run only translates. For a debug build it also inlines our headers' functions, so that `variables` sees
+# theirs in place: that pass is the only one that cannot be skipped. At -O0 there would be no notes on types.
+_NO_PASSES = ["-disable-llvm-passes"]
+_ONLY_INLINING = ["-O1", "-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"]
+# NVRTC writes out longer loops than clang would. An array stays in memory unless every loop over it is written out.
+_GENERATION = ["-ffp-contract=fast", "-mllvm", "-unroll-threshold=1500", "-w"]
 # What NVRTC warns of, and what it lets pass.
 _WARNINGS = [
     *("-Wuninitialized", "-Wunused-variable", "-Wunused-but-set-variable"),
@@ -81,8 +87,7 @@ def compile_source(source: str, included: Mapping[str, str], names: Sequence[str
     """clang runs twice, from C++ to LLVM's intermediate code and from that to PTX, and each result is rewritten."""
     debug = _DEBUG in options
     with workspace.holding(source + ptx.naming(names), included) as (folder, real_names):
-        # Unoptimised, the only pass inlines our headers' functions, whose variables `variables` must see in place.
-        passes = [] if debug else ["-disable-llvm-passes"]
+        passes = _ONLY_INLINING if debug else _NO_PASSES
         read = _run([*options, *_LANGUAGE, *_KEEP_FAULTS, *_WARNINGS, *passes, "-emit-llvm", *_FIRST_FILES], folder)
         log = messages.tidied(read.stdout, real_names)
         if read.returncode:
@@ -103,7 +108,7 @@ def compile_source(source: str, included: Mapping[str, str], names: Sequence[str
 
 
 def _rewritten(module: str, debug: bool) -> str:
-    module = intermediate.copy_vectors_whole(module)
+    module = alignment.by_type(module)
     if debug:
         return variables.separated(module)
     return intermediate.hide_device_functions(intermediate.keep_loads_apart(module))

@@ -16,13 +16,14 @@ _VARIABLE = re.compile(r"^  %(?P<name>[\w.]+) = alloca (?P<type>.*), align \d+(?
 _PLACE = r"ptr %(?P<name>[\w.]+), align \d+(?:, (?P<line>!dbg !\d+))?.*$"
 _LOAD = re.compile(rf"^  (?P<value>%[\w.]+) = load (?P<type>\w+), {_PLACE}", re.MULTILINE)
 _STORE = re.compile(rf"^  store (?P<type>\w+) (?P<value>.*), {_PLACE}", re.MULTILINE)
+_LIFETIME = re.compile(r"^  call void @llvm\.lifetime\..*\n", re.MULTILINE)
 _FUNCTION = re.compile(r"^(define .*\{\n)((?:(?!\}$).*\n)*+)", re.MULTILINE)
 
 
 def separated(module: str) -> str:
     """A number or pointer whose address is never taken becomes a register. Any other variable gets an address of its
     own, from which even a constant index is counted."""
-    return _FUNCTION.sub(_rewrite_function, module)
+    return _FUNCTION.sub(_rewrite_function, _LIFETIME.sub("", module))
 
 
 def _rewrite_function(function: re.Match[str]) -> str:

@@ -53,7 +53,7 @@ class ProductGroups(Groups):
                 product.slots.difference_update(op.writes)
             elif op.name == "mov":  # the assembler gives both the same register
                 product.slots.update(op.writes)
-            else:
+            elif not op.opcode.startswith("st.local"):  # the compiler's own spill, for which the assembler waits
                 who = t.batch.masks[product.operation.bits & t.mask.bits].first()
                 headline = f"{t.place} uses a sum that the wgmma of {product.place} may not have finished."
                 cause = "Commit the group and wait for it first, then pin the sums so that no use moves above the wait."
