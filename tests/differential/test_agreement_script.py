@@ -66,6 +66,7 @@ def test_counters_are_set_beside_ncu(monkeypatch, tmp_path, replays, agrees):
         assert counters.compare(pool, "sm_80", tmp_path)["agrees"] == agrees
 
 
+@pytest.mark.nvrtc("an assembler")
 @pytest.mark.parametrize(
     ("log", "missed", "not_run"), [(SANITIZER_LOG, ["correct_guard", "correct_guard-G"], 0), ("no GPU", [], 4)]
 )

@@ -9,10 +9,20 @@ from fusedlab.runtime import gpu
 
 ENTRIES = [entry for file in sorted(corpus.FOLDER.glob("*.py")) for entry in runpy.run_path(str(file))["ENTRIES"]]
 
-each_kernel = pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: entry.name)
+NOT_IN_CLANG = {"groups.cu", "halves.cu", "libraries.cu", "pipelines.cu"}
+NOT_IN_CLANG |= {"packed_bytes", "wmma_half", "wmma_with_half_sums"}
+
+
+def case(entry):
+    marks = [pytest.mark.nvrtc("the toolkit's headers")] if NOT_IN_CLANG & {entry.file, entry.name} else []
+    return pytest.param(entry, id=entry.name, marks=marks)
+
+
+each_kernel = pytest.mark.parametrize("entry", [case(entry) for entry in ENTRIES])
 each_build = pytest.mark.parametrize("debug", [False, True], ids=["optimised", "debug"])
 
 
+@pytest.mark.both_compilers
 @each_build
 @each_kernel
 def test_the_simulator_matches_the_reference(entry, debug):

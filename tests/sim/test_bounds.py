@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.simulating import both_builds, fault, run
 
+pytestmark = pytest.mark.both_compilers
+
 SHIFTED = """
 __global__ void k(const float* x, float* y, int n, int shift) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;

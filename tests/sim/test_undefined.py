@@ -4,6 +4,8 @@ import pytest
 import torch
 from support.simulating import both_builds, fault, ints, run
 
+pytestmark = pytest.mark.both_compilers
+
 
 @both_builds
 def test_a_sum_that_does_not_start_at_zero(debug):

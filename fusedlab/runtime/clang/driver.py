@@ -42,7 +42,14 @@ _KEEP_FAULTS = [
 # The first run only translates. For a debug build it also inlines our headers' functions, so that `variables` sees
 # theirs in place: that pass is the only one that cannot be skipped. At -O0 there would be no notes on types.
 _NO_PASSES = ["-disable-llvm-passes"]
-_ONLY_INLINING = ["-O1", "-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"]
+_ONLY_INLINING = [
+    "-O1",
+    "-disable-lifetime-markers",
+    "-mllvm",
+    "-opt-bisect-limit=0",
+    "-mllvm",
+    "-opt-bisect-verbose=false",
+]
 # NVRTC writes out longer loops than clang would. An array stays in memory unless every loop over it is written out.
 _GENERATION = ["-ffp-contract=fast", "-mllvm", "-unroll-threshold=1500", "-w"]
 # What NVRTC warns of, and what it lets pass.

@@ -10,7 +10,7 @@ from fusedlab.runtime.clang.ptx import NAMES_FILE
 from fusedlab.runtime.clang.workspace import SYSTEM_FOLDER
 
 _HEADLINE = re.compile(r"(?:(?P<file>\S.*?):(?P<line>\d+): )?(?P<text>(?P<level>(?:fatal )?error|warning|note): .*)")
-_WAY_IN = re.compile(rf"In file included from (?:({re.escape(MAIN_FILE)}):(\d+))?")
+_WAY_IN = re.compile(rf"In file included from (?:{re.escape(MAIN_FILE)}:(\d+))?")
 _SUMMARY = re.compile(r"\d+ (?:warning|error)s? .*generated")
 _ERROR = re.compile(r"^(?:(?P<place>\S[^\n]*?): )?(?:fatal )?error: (?P<text>.*)", re.MULTILINE)
 # What NVRTC has and our headers leave out: the toolkit's libraries, SIMD intrinsics, textures and the rarer maths.
@@ -30,22 +30,25 @@ _LACKING = re.compile(
 def tidied(printed: str, real_names: Mapping[str, str]) -> str:
     """Each warning or error with its notes, less those that point into our own headers."""
     messages: list[list[str]] = []
-    way_in, keeping = [], True
+    ways_in: dict[int, list[str]] = {}  # by message. They go last, since a template's caller says more
+    way_in: list[str] = []
+    keeping = True
     for line in printed.splitlines():
         if entered := _WAY_IN.match(line):
-            way_in += [f"line {entered[2]}: note: included here"] if entered[1] else []
+            way_in = [f"line {entered[1]}: note: included here"] if entered[1] else way_in
         elif headline := _HEADLINE.fullmatch(line):
             is_note = headline["level"] == "note" and bool(messages)
             keeping = not (is_note and (headline["file"] or "").startswith((SYSTEM_FOLDER, NAMES_FILE)))
             if not is_note:
+                ways_in[len(messages)] = way_in
                 messages.append([])
             if keeping:
-                messages[-1] += [_place(headline, real_names) + headline["text"], *([] if is_note else way_in)]
+                messages[-1].append(_place(headline, real_names) + headline["text"])
             way_in = []
         elif keeping and line.strip() and not _SUMMARY.match(line):
             messages = messages or [[]]
             messages[-1].append(f"  {line}")
-    return "\n\n".join("\n".join(message) for message in messages)
+    return "\n\n".join("\n".join(message + ways_in.get(index, [])) for index, message in enumerate(messages))
 
 
 def _place(headline: re.Match[str], real_names: Mapping[str, str]) -> str:
