@@ -50,8 +50,8 @@ _ONLY_INLINING = [
     "-mllvm",
     "-opt-bisect-verbose=false",
 ]
-# NVRTC writes out longer loops than clang would. An array stays in memory unless every loop over it is written out.
-_GENERATION = ["-ffp-contract=fast", "-mllvm", "-unroll-threshold=1500", "-w"]
+# NVRTC inlines and unrolls more than clang would. An array stays in memory unless that is done to all its uses.
+_GENERATION = ["-ffp-contract=fast", "-mllvm", "-inline-threshold=5000", "-mllvm", "-unroll-threshold=1500", "-w"]
 # What NVRTC warns of, and what it lets pass.
 _WARNINGS = [
     *("-Wuninitialized", "-Wunused-variable", "-Wunused-but-set-variable"),
