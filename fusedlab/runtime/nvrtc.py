@@ -19,9 +19,9 @@ from fusedlab.runtime.build import MAIN_FILE, Build
 # In a folder that does not exist, or NVRTC would find headers in the working directory, behind the cache's back.
 _MAIN_PATH = f"/fusedlab-source/{MAIN_FILE}"
 _MACRO_REDEFINED = 47  # CUB's headers define INFINITY and the like again, after the prelude
-_LOCATION = re.compile(r"(?:[^\s\"]*[/\\])?" + re.escape(MAIN_FILE) + r"\((\d+)\)")
+_LOCATION = re.compile(r"(?<![^\s\"])(?:[^\s\"]*[/\\])?" + re.escape(MAIN_FILE) + r"\((\d+)\)")
 # A wrong call of a toolkit function draws a note, with the lines indented under it, for each overload that it missed.
-_NOTE_IN_TOOLKIT = re.compile(r"^.*[/\\]include[/\\].*\(\d+\): note .*\n(?:[ \t].*\n)*", re.MULTILINE)
+_NOTE_IN_TOOLKIT = re.compile(r"^(?>.*?[/\\]include[/\\]).*\(\d+\): note .*\n(?:[ \t].*\n)*", re.MULTILINE)
 _FIRST_ERROR = re.compile(r"^line (\d+): (?:catastrophic )?error", re.MULTILINE)
 # An error inside a header, or past the end, is placed at the line of the source that led there.
 _WAY_IN = re.compile(rf"line (\d+)(?:: note| of \S*{re.escape(MAIN_FILE)})")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _POINTER, _CONSTANT, _CODES_PER_BYTE = 8, 16, 32
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 
 
 class Kind(enum.IntEnum):
@@ -52,7 +52,7 @@ def _declarations(kernel: str, count: int, sources: Iterable[str]) -> list[str]:
     """The parameters as written. They serve messages only, so a kernel made by a macro simply gets blanks."""
     name = re.escape(kernel.partition("<")[0].rpartition("::")[2].strip())
     for source in sources:
-        for head in re.finditer(rf"__global__[^;{{]*?\b{name}\s*\(([^;{{]*)\)\s*{{", _COMMENT.sub(" ", source)):
+        for head in re.finditer(rf"__global__[^;{{]{{0,500}}?\b{name}\s*\(([^;{{]*)\)\s*{{", _COMMENT.sub(" ", source)):
             if len(written := _split(head[1])) == count:
                 return written
     return [""] * count
