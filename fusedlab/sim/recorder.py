@@ -60,7 +60,7 @@ class Recorder:
         addresses = {op.slots[r] for o in op.operands if isinstance(o, Address) for r in registers_in(o)}
         reads = tuple((depth, slot) for slot in op.reads[bool(op.source.guard) :] if slot not in addresses)
         writes = tuple((depth, slot) for slot in op.writes)
-        if op.name == "call":  # the arguments arrive in the callee's first slots, and a frame's path grows by 2
+        if op.name == "call" and op.jumps:  # the arguments arrive in the callee's first slots, and the path grows by 2
             writes = tuple((depth + 2, slot) for slot in range(len(op.items(2))))
         elif op.name == "ret" and frame.call:
             writes = tuple((depth - 2, slot) for slot in frame.call.writes)
