@@ -15,6 +15,7 @@ smartquotes = False  # it would make a dash of an option's two hyphens
 highlight_language = "none"
 
 html_theme = "furo"
+pygments_style, pygments_dark_style = "default", "github-dark"  # both colour a diff legibly
 html_static_path = ["static"]
 html_css_files = ["book.css"]
 html_copy_source = html_show_copyright = html_use_index = False

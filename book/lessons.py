@@ -9,6 +9,8 @@ from sphinx.application import Sphinx
 
 from fusedlab.workbook import cells
 
+_QUOTE_SOURCE = ("workbook.diff(", "pictures.cost(", "pictures.lanes(")
+
 
 def setup(app: Sphinx) -> None:
     app.connect("doctree-read", _highlight)
@@ -31,8 +33,8 @@ def _as_shown(cell: NotebookNode) -> Iterator[NotebookNode]:
         if cells.solution_spans(cell.source):
             yield nbformat.v4.new_code_cell(cells.blank(cell.source), id=f"{cell.id}-skeleton")
             _fold(cell, "hide-input", "the solution")
-        elif "workbook.diff(" in cell.source and "workbook.answer(" in cell.source:
-            _fold(cell, "hide-output", "the change, which gives the solution away")
+        elif "workbook.answer(" in cell.source and any(call in cell.source for call in _QUOTE_SOURCE):
+            _fold(cell, "hide-output", "the output, which quotes the solution")
     yield cell
 
 
