@@ -2,11 +2,11 @@
 
     /opt/fusedlab/bin/python benchmarks/hub_trial.py [--learners 30] [--lessons 04 ...] [--log hub.log]
 
-It needs Linux, root, openssl, and the shared install of that page. It makes the accounts fusedlab-trial-NN, with homes in
-a temporary folder, and removes them as it ends. The hub listens on loopback only.
+It needs Linux, root, openssl, and the shared install of that page. It makes the accounts fusedlab-trial-NN, with homes
+in a temporary folder, and removes them as it ends. The hub listens on loopback only.
 
-All learners sign in at once, with cold caches. Then all run their lesson at once, without a pause. At each exercise they
-first try another answer, most often a wrong one, which must get the verdict that it gets outside the class.
+All learners sign in at once, with cold caches. Then all run their lesson at once, without a pause. At each exercise
+they first try another answer, most often a wrong one, which must get the verdict that it gets outside the class.
 The exit status is 1 if any learner met a fault.
 """
 
@@ -30,7 +30,7 @@ from benchmarks.classroom import attempts, hub, memory
 from benchmarks.classroom.client import Client
 from fusedlab.workbook import cells, copies
 
-SECONDS_BETWEEN_SAMPLES = 3
+SECONDS_BETWEEN_SAMPLES = 5
 APART = """
 import os, pathlib, fusedlab, ipykernel, torch
 home = pathlib.Path.home()

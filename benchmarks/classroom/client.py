@@ -1,7 +1,6 @@
 """What a learner's browser does: signs in, starts the server, opens a lesson and runs cells."""
 
 import json
-import time
 import uuid
 from dataclasses import dataclass
 from typing import Any
@@ -42,10 +41,10 @@ class Client:
     def start_server(self) -> None:
         user = f"hub/api/users/{self._account.name}"
         self._request("POST", f"{user}/server")
-        while (server := self._request("GET", user).json()["servers"].get("", {})).get("pending"):
-            time.sleep(3)
-        if not server.get("ready"):
-            raise RuntimeError("the server did not start")
+        events = self._request("GET", f"{user}/server/progress").text  # a stream, which ends as the start does
+        last = json.loads(events.rpartition("data:")[2])
+        if not last.get("ready"):
+            raise RuntimeError(last["message"])
 
     def open(self, lesson: str) -> list[dict[str, Any]]:
         """Starts a kernel for the learner's own copy of a lesson, and returns its cells."""

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,12 +83,15 @@ def running(folder: Path, log: Path) -> Iterator[Hub]:
         process.wait()
 
 
-def processes_of(account: Account) -> list[psutil.Process]:
-    return [process for process in psutil.process_iter(["username"]) if process.info["username"] == account.name]
+def processes_by_owner() -> defaultdict[str, list[psutil.Process]]:
+    owned = defaultdict(list)
+    for process in psutil.process_iter(["username"]):
+        owned[process.info["username"]].append(process)
+    return owned
 
 
 def _remove(account: Account) -> None:
-    left = processes_of(account)
+    left = processes_by_owner()[account.name]
     for process in left:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()

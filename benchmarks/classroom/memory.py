@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from benchmarks.classroom.hub import Account, processes_of
+from benchmarks.classroom.hub import Account, processes_by_owner
 
 
 @dataclass
@@ -25,15 +25,16 @@ class Meter:
         self.whole_class = Peak()
 
     def sample(self) -> None:
-        held = {account: _held(account) for account in self.learners}
+        owned = processes_by_owner()
+        held = {account: _held(owned[account.name]) for account in self.learners}
         for account, sizes in held.items():
             self.learners[account].note(*sizes)
         self.whole_class.note(*map(sum, zip(*held.values(), strict=True)))
 
 
-def _held(account: Account) -> tuple[float, float]:
+def _held(processes: list[psutil.Process]) -> tuple[float, float]:
     pss = rss = 0
-    for process in processes_of(account):
+    for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             sizes = process.memory_full_info()
             pss, rss = pss + sizes.pss, rss + sizes.rss
