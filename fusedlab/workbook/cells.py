@@ -6,7 +6,9 @@ from dataclasses import dataclass
 NOT_DONE = "not done yet"
 
 _MARK = re.compile(r"(?P<indent>[ \t]*)(?P<comment>//|#) (?P<edge>BEGIN|END) SOLUTION\s*")
-_EMPTY_GAP = re.compile(r"// YOUR CODE STARTS HERE(?:\s*//[^\n]*\n)*?\s*// YOUR CODE ENDS HERE")
+_EMPTY_GAP = re.compile(
+    r"// YOUR CODE STARTS HERE(?:\s*+//(?! YOUR CODE STARTS HERE)[^\n]*\n)*?\s*+// YOUR CODE ENDS HERE"
+)
 _MAGIC = re.compile(r"(?P<above>\s*)%%cuda(?:[ \t]+(?P<name>[^\n]*))?(?=\n|\Z)")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 

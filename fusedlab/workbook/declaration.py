@@ -10,7 +10,7 @@ from typing import Any
 from fusedlab import sim
 from fusedlab.errors import KernelError
 from fusedlab.paths import KERNELS
-from fusedlab.runtime import context
+from fusedlab.runtime import compiler, context
 from fusedlab.runtime.kernel import Kernel
 from fusedlab.workbook import cells, checker, newcomers, verdict
 from fusedlab.workbook.cases import Case
@@ -171,7 +171,7 @@ class Answer:
                 count = technique.measure(self)
             except KernelError as error:
                 return verdict.of_error(error)
-            reference = _reference_count(self.exercise, technique)
+            reference = _reference_count(self.exercise, technique, compiler.name())
             if not technique.allows(count, reference):
                 limits = {"at most": technique.at_most, "at least": technique.at_least}
                 wanted = " and ".join(f"{word} {r * reference:,.6g}" for word, r in limits.items() if r is not None)
@@ -182,6 +182,7 @@ class Answer:
 
 
 @functools.cache
-def _reference_count(exercise: Exercise, technique: Technique) -> float:
+def _reference_count(exercise: Exercise, technique: Technique, compiler_name: str) -> float:
+    """`compiler_name` only keys the cache, since each compiler gives counts of its own."""
     source = (KERNELS / (technique.against or exercise.file)).read_text(encoding="utf-8")
     return technique.measure(Answer(exercise, source))

@@ -11,22 +11,50 @@ _HABITS = {
     r"\b0 *<=? *[\w.]+( *[+*-] *[\w.]+)* *<=? *\w": "`0 <= i < n` compiles in C, but compares the first result, "
     "0 or 1, with `n`. Write `0 <= i && i < n`.",
 }
+_WMMA_NAME = "(__float_to_tf32|fill_fragment|(load_matrix|store_matrix|mma)_sync|mem_row_major)"
+# Each advice, with NVRTC's words for the mistake and then clang's. The first that fits is given.
 _ERRORS = {
-    r'expected a ";"': "A missing `;` is noticed late, so look at the end of the line before too.",
-    r'more than one instance of overloaded function "(max|min)"': "Both arguments must have one type, and `0` is an "
-    "`int`. For floats, write `fmaxf(a, 0.0f)` or `fminf(a, 0.0f)`.",
-    r"expression must be a modifiable lvalue": "What is declared `const`, as the inputs are, cannot be assigned to. "
-    "Keep the new value in a variable of your own.",
-    r'identifier "(__float_to_tf32|fill_fragment|(load_matrix|store_matrix|mma)_sync|mem_row_major)"': "WMMA's names "
-    "begin with `wmma::`.",
-    r'overloaded function "nvcuda::wmma::': "Compare the call with the lesson's table, argument by argument. A "
-    "pointer is `m + i` or `&m[i]`, and a fragment is one fragment, not an array of them.",
-    r'identifier "\w+" is undefined': "A name must be declared with its type, and lasts until its closing brace. A "
-    "struct's field is written `shape.length`. Names from other cells and from PyTorch are not known here.",
-    r'operand of "\*" must be a pointer|must have integral or unscoped enum type': "C has no `**`, so write a square "
-    "as `a * a`. And `^`, `%` and an index take only integers.",
-    r"must have arithmetic or unscoped enum type": "If the marked name is a pointer, it needs an index, as in `x[i]`.",
-    r"initializer not allowed for __shared__": "Declare a shared variable with no value, and let one thread assign it.",
+    "A statement ends in `;`. If the line shown has one, look at the end of the line before.": (
+        r'expected a ";"',
+        r"expected ';'",
+    ),
+    "What follows `if`, `for` or `while` goes in brackets, as in `if (i < n) { ... }`.": (
+        r'expected a "\("',
+        r"expected '\(' after '(if|for|while)'",
+    ),
+    "A comment starts with `//` in C.": ("unrecognized preprocessing directive", "invalid preprocessing directive"),
+    "Both arguments must have one type, and `0` is an `int`. For floats, write `fmaxf(a, 0.0f)` or `fminf(a, 0.0f)`.": (
+        r'more than one instance of overloaded function "(max|min)"',
+        r"call to '(max|min)' is ambiguous",
+    ),
+    "What is declared `const`, as the inputs are, cannot be assigned to. Keep the new value in a variable of your "
+    "own.": (
+        "expression must be a modifiable lvalue",
+        "read-only variable is not assignable|cannot assign to .* const",
+    ),
+    "WMMA's names begin with `wmma::`.": (f'identifier "{_WMMA_NAME}"', f"undeclared identifier '{_WMMA_NAME}'"),
+    "Compare the call with the lesson's table, argument by argument. A pointer is `m + i` or `&m[i]`, and a fragment "
+    "is one fragment, not an array of them.": (
+        r'(overloaded function|function template) "nvcuda::wmma::',
+        rf"(no matching function for call|cannot initialize a parameter).*\n.*wmma::{_WMMA_NAME}",
+    ),
+    "A name must be declared with its type, and lasts until its closing brace. A struct's field is written "
+    "`shape.length`. Names from other cells and from PyTorch are not known here.": (
+        r'identifier "\w+" is undefined',
+        "use of undeclared identifier",
+    ),
+    "If the marked name is a pointer, it needs an index, as in `x[i]`.": (
+        r'must have arithmetic or unscoped enum type|value of type "(const )?float( \*)?" cannot be assigned',
+        r"invalid operands to binary .*\*'|assigning to 'float( \*)?' from incompatible type '(const )?float",
+    ),
+    "C has no `**`, so write a square as `a * a`. And `^`, `%` and an index take only integers.": (
+        r'operand of "\*" must be a pointer|must have integral or unscoped enum type',
+        r"indirection requires pointer|subscript is not an integer|invalid operands to binary .*(float|double)'",
+    ),
+    "Declare a shared variable with no value, and let one thread assign it.": (
+        "initializer not allowed for __shared__",
+        "initialization is not supported for __shared__",
+    ),
 }
 _REMARK = "Remark: The warnings can be suppressed"
 
@@ -39,8 +67,8 @@ def python_habit(source: str) -> str | None:
 
 def on_compile_error(log: str) -> str:
     """Advice on the first error, since later ones often only follow from it."""
-    first = next((line for line in log.splitlines() if "error: " in line), "")
-    return next((advice for pattern, advice in _ERRORS.items() if re.search(pattern, first)), "")
+    first = "\n".join(log.partition("error: ")[2].splitlines()[:2])  # with the line that it quotes
+    return next((advice for advice, patterns in _ERRORS.items() if re.search("|".join(patterns), first)), "")
 
 
 def tidied(log: str) -> str:

@@ -1,6 +1,8 @@
 """The course's exercises and lessons as test parameters, and a shell to run cells in."""
 
+import tomllib
 from contextlib import contextmanager
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -14,6 +16,8 @@ from fusedlab.workbook import answers, cells
 
 EXERCISES = workbook.exercises()
 LESSONS = sorted(NOTEBOOKS.glob("*.ipynb"))
+ANSWERS = Path(__file__).parents[1] / "workbook" / "answers"
+LASTING = tomllib.loads(ANSWERS.with_name("lasting.toml").read_text(encoding="utf-8"))
 
 each_lesson = pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
 
@@ -35,17 +39,31 @@ def filled(exercise, *gaps):
     return "\n".join(lines)
 
 
+def each_answer(prefix):
+    paths = sorted(ANSWERS.glob(f"*/{prefix}_*.cu"))
+    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}-{path.stem}")
+
+
+def verdict_on(path):
+    """A file holds a whole source, or only the text of the gaps."""
+    exercise, text = workbook.exercise(path.parent.name), path.read_text(encoding="utf-8")
+    return exercise.check(text if "__global__" in text else filled(exercise, *text.split("// NEXT GAP")))
+
+
 class Notebook:
     """Runs cells in this process, as a front end would."""
 
     def __init__(self, shell):
         self.shell = shell
+        # A cell's value becomes one more output, with its metadata.
+        shell.displayhook.write_output_prompt = lambda: None
+        shell.displayhook.write_format_data = lambda data, metadata=None: shell.display_pub.publish(data, metadata)
 
     def run(self, cell):
         """Whether Run All would go on, and all that the cell showed, as text."""
         with capture_output() as captured:
             result = self.shell.run_cell(cell)
-        self.outputs = captured.outputs
+        self.outputs, self.printed = captured.outputs, captured.stdout + captured.stderr
         shown = [output.data.get("text/plain", "") for output in captured.outputs]
         return result.success, "\n".join([*shown, captured.stdout, captured.stderr]).strip()
 

@@ -38,3 +38,10 @@ def test_parse_keeps_line_numbers(text, name, source):
 @pytest.mark.parametrize("text", ["", "x = 1\n%%cuda relu", "%%cudart\n", "# %%cuda relu"])
 def test_other_cells_are_not_cuda(text):
     assert cells.parse(text) is None
+
+
+def test_a_gap_is_empty_if_it_holds_only_comments():
+    start, end = "// YOUR CODE STARTS HERE\n", "// YOUR CODE ENDS HERE\n"
+    assert cells.has_empty_gap(f"{start}{start}  // to do\n\n{end}")
+    assert not cells.has_empty_gap(f"{start}int a;  // done\n{end}")
+    assert not cells.has_empty_gap(start * 50_000)  # minutes, if each start read all the comments after it

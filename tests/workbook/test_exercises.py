@@ -1,36 +1,23 @@
 """What holds for every exercise. A new one is covered by declaring it, and by its files under answers/."""
 
 import re
-from pathlib import Path
 
 import pytest
-from support.course import EXERCISES, LESSONS, each_exercise, filled
+from support.course import ANSWERS, EXERCISES, LESSONS, each_exercise
 
 from fusedlab.paths import KERNELS
 from fusedlab.runtime import compiler, headers
 from fusedlab.workbook import cells, compare
 from fusedlab.workbook.cases import Case
-from fusedlab.workbook.course import exercise as exercise_named
 from fusedlab.workbook.course import ladders
 from fusedlab.workbook.timing import measure
 
-ANSWERS = Path(__file__).with_name("answers")
 MOST_LINES_IN_A_GAP = 18
-
-
-def each_answer(prefix):
-    paths = sorted(ANSWERS.glob(f"*/{prefix}_*.cu"))
-    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}-{path.stem}")
-
-
-def verdict_on(path):
-    """A file holds a whole source, or only the text of the gaps."""
-    exercise, text = exercise_named(path.parent.name), path.read_text(encoding="utf-8")
-    return exercise.check(text if "__global__" in text else filled(exercise, *text.split("// NEXT GAP")))
 
 
 @each_exercise()
 def test_solution_passes(exercise, device):
+    """Through clang, the lessons' own test checks each solution."""
     if device == "cuda" and (reason := measure.lacks(exercise.arch)):
         pytest.skip(reason)
     verdict = exercise.check(exercise.solution, device=device)
@@ -38,11 +25,13 @@ def test_solution_passes(exercise, device):
     assert "no fusedlab kernel" not in str(verdict)
 
 
+@pytest.mark.both_compilers
 @each_exercise()
 def test_solution_compiles_without_warnings_for_its_oldest_card(exercise):
     assert compiler.build(exercise.solution, [], exercise.arch.replace("sm_", "compute_"), debug=True).log == ""
 
 
+@pytest.mark.both_compilers
 @each_exercise()
 def test_blank_is_not_done_and_does_not_pass_when_run(exercise):
     verdict = exercise.check(exercise.skeleton)
@@ -92,26 +81,6 @@ def test_the_cases_tell_each_slip_from_the_right_answer(exercise):
 def test_a_technique_has_answers_on_both_sides(exercise):
     assert len(list((ANSWERS / exercise.name).glob("right_*.cu"))) >= 3
     assert list((ANSWERS / exercise.name).glob("technique_*.cu"))
-
-
-@each_answer("right")
-def test_other_right_answers_pass(path):
-    verdict = verdict_on(path)
-    assert verdict.passed, f"{verdict}\n{verdict.measured}"
-
-
-@each_answer("technique")
-def test_the_wrong_technique_is_correct_but_does_not_pass(path):
-    verdict = verdict_on(path)
-    assert verdict.state == "technique", verdict
-    assert "correct, but" in str(verdict)
-
-
-@each_answer("slip")
-def test_a_usual_slip_gets_its_hint(path):
-    verdict = verdict_on(path)
-    assert not verdict.passed
-    assert path.read_text(encoding="utf-8").splitlines()[0].removeprefix("// expect: ") in str(verdict)
 
 
 def test_every_answer_file_is_used():

@@ -5,6 +5,7 @@ import pytest
 from fusedlab import workbook
 
 
+@pytest.mark.both_compilers
 @pytest.mark.parametrize("name", ["conv1d_three_taps", "conv1d_hoisted"])
 @pytest.mark.parametrize("renamed", [False, True])
 def test_the_naive_kernel_is_correct_but_not_hoisted(name, renamed):

@@ -2,11 +2,9 @@
 
 import ast
 import re
-import tomllib
-from pathlib import Path
 
 import pytest
-from support.course import EXERCISES, code_cells, each_exercise, each_lesson
+from support.course import EXERCISES, LASTING, code_cells, each_exercise, each_lesson
 
 import fusedlab
 from fusedlab import workbook
@@ -16,7 +14,6 @@ from fusedlab.workbook import cells, course, pictures
 
 DOCS = KERNELS.with_name("docs")
 MANUAL = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("workbook.md", "pictures.md"))
-LASTING = tomllib.loads(Path(__file__).with_name("lasting.toml").read_text(encoding="utf-8"))
 MODULES = {module.__name__: module for module in (fusedlab, fusedlab.nn, workbook, pictures)}
 
 
@@ -61,6 +58,13 @@ def test_a_lesson_takes_only_exported_names(path):
 def test_the_exported_names_last_and_are_documented(module):
     assert module.__all__ == LASTING["exported"][module.__name__]
     assert [name for name in module.__all__ if not re.search(rf"[`. ]{name}[`(]", MANUAL)] == []
+
+
+def test_the_attributes_that_lessons_read_are_documented():
+    """test_lessons_through_clang.py holds the lessons to this list, as it runs them."""
+    pages = "".join(page.read_text(encoding="utf-8") for page in DOCS.glob("*.md"))
+    names = [name for names in LASTING["attributes"].values() for name in names]
+    assert [name for name in names if not re.search(rf"[`.]{name}[`(.]", pages)] == []
 
 
 def test_the_exercises_and_ladders_keep_their_names():

@@ -92,8 +92,9 @@ def scale_relu(x: Tensor, factor: float) -> Tensor:
 
 
 def bytes_moved(answer: Answer) -> int:
-    counters = answer.count(x=Random(THREADS), factor=1.5)
-    return counters.global_load_bytes + counters.global_store_bytes
+    """The stores are the `-G` build's, since an optimiser may or may not remove a value's trip through `y`."""
+    optimised, as_written = (answer.count(x=Random(THREADS), factor=1.5, debug=debug) for debug in (False, True))
+    return optimised.global_load_bytes + as_written.global_store_bytes
 
 
 def prepare_wide(x: Tensor, factor: float) -> Callable[[], Tensor]:

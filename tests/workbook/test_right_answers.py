@@ -1,0 +1,11 @@
+"""An answer that is right in another way than the solution passes, under either compiler."""
+
+import pytest
+from support.course import each_answer, verdict_on
+
+
+@pytest.mark.both_compilers
+@each_answer("right")
+def test_other_right_answers_pass(path):
+    verdict = verdict_on(path)
+    assert verdict.passed, f"{verdict}\n{verdict.measured}"
