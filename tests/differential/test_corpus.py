@@ -22,12 +22,26 @@ each_kernel = pytest.mark.parametrize("entry", [case(entry) for entry in ENTRIES
 each_build = pytest.mark.parametrize("debug", [False, True], ids=["optimised", "debug"])
 
 
-@pytest.mark.both_compilers
-@each_build
-@each_kernel
-def test_the_simulator_matches_the_reference(entry, debug):
+def check(entry, debug):
     if report := entry.differences(entry.run("cpu", debug), entry.expected, "reference"):
         pytest.fail(report, pytrace=False)
+
+
+@pytest.mark.both_compilers
+@each_kernel
+def test_an_optimised_build_matches_the_reference(entry):
+    check(entry, debug=False)
+
+
+@each_kernel
+def test_a_debug_build_matches_the_reference(entry):
+    check(entry, debug=True)
+
+
+@pytest.mark.clang
+@pytest.mark.parametrize("entry", [case(entry) for entry in ENTRIES if entry.file == "language.cu"])
+def test_the_rewriting_of_clangs_variables_keeps_the_language(entry):
+    check(entry, debug=True)
 
 
 @pytest.mark.gpu

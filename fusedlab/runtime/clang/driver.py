@@ -10,56 +10,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fusedlab.errors import KernelError
-from fusedlab.runtime import headers
 from fusedlab.runtime.build import MAIN_FILE, Build
-from fusedlab.runtime.clang import alignment, intermediate, messages, ptx, variables, workspace
+from fusedlab.runtime.clang import alignment, flags, intermediate, messages, ptx, variables, workspace
 
-_SECONDS = 120  # for one run of clang. The final kernels take about one
-_DEBUG = "-O0"
+_SECONDS = 120  # for one run of clang
 _INTERMEDIATE, _OUTPUT = "kernel.ll", "kernel.ptx"
-_FIRST_FILES = ["-o", _INTERMEDIATE, "-x", "cuda", MAIN_FILE]
-_SECOND_FILES = ["-o", _OUTPUT, "-x", "ir", _INTERMEDIATE]
-
-# These go to clang's front end, `-cc1`. Its driver would add the host's types, headers, CUDA and environment to them.
-_LANGUAGE = [
-    "-std=c++17",
-    "-fcuda-is-device",
-    "-fgnuc-version=4.2.1",
-    "-fno-threadsafe-statics",
-    "-ffp-contract=fast",
-    "-fno-spell-checking",  # it takes a guess at an unknown name, and goes on to complain of the guess
-    "-new-struct-path-tbaa",  # notes the type of each copy, for `alignment`
-    *("-nostdsysteminc", "-nobuiltininc", "-isystem", workspace.SYSTEM_FOLDER),
-    *("-include", "fusedlab/builtins.h", "-include", headers.PRELUDE, "-include", "fusedlab/default_device.h"),
-]
-# A fault must reach the simulator to be diagnosed, so clang may not reason that it cannot happen.
-_KEEP_FAULTS = [
-    "-fno-finite-loops",
-    "-fno-strict-return",
-    "-fno-delete-null-pointer-checks",
-    "-no-enable-noundef-analysis",
-]
-# The first run only translates. For a debug build it also inlines our headers' functions, so that `variables` sees
-# theirs in place: that pass is the only one that cannot be skipped. At -O0 there would be no notes on types.
-_NO_PASSES = ["-disable-llvm-passes"]
-_ONLY_INLINING = [
-    "-O1",
-    "-disable-lifetime-markers",
-    "-mllvm",
-    "-opt-bisect-limit=0",
-    "-mllvm",
-    "-opt-bisect-verbose=false",
-]
-# NVRTC inlines and unrolls more than clang would. An array stays in memory unless that is done to all its uses.
-_GENERATION = ["-ffp-contract=fast", "-mllvm", "-inline-threshold=5000", "-mllvm", "-unroll-threshold=1500", "-w"]
-# What NVRTC warns of, and what it lets pass.
-_WARNINGS = [
-    *("-Wuninitialized", "-Wunused-variable", "-Wunused-but-set-variable"),
-    *("-Wno-error=c++11-narrowing", "-Wno-error=parentheses", "-Wno-error=register"),
-    *("-Wno-shift-op-parentheses", "-Wno-macro-redefined"),
-    *("-ferror-limit", "20"),
-]
-_MESSAGES = ["-fno-show-column", "-fno-diagnostics-show-line-numbers", "-fno-diagnostics-show-option"]
 
 
 def is_installed() -> bool:
@@ -75,10 +30,7 @@ def version() -> str:
 def toolchain() -> tuple[str, ...]:
     """Covers this package too, since its code rewrites what clang gives."""
     program = Path(_program() or "").stat()
-    own = [
-        *workspace.system_headers().values(),
-        *(p.read_text("utf-8") for p in sorted(Path(__file__).parent.glob("*.py"))),
-    ]
+    own = [*workspace.system_headers().values(), *map(_read, sorted(Path(__file__).parent.glob("*.py")))]
     return "clang", f"{program.st_size} {program.st_mtime_ns}", hashlib.sha256("\0".join(own).encode()).hexdigest()
 
 
@@ -86,16 +38,14 @@ def options_for(target: str, debug: bool) -> list[str]:
     if not target.startswith("compute_"):
         lacks = "clang makes PTX for the simulator, and has no assembler to make a GPU's code or count its registers"
         raise KernelError("unsupported", f"{lacks}. That needs NVRTC, on Linux or Windows.")
-    machine = ["-triple", "nvptx64-nvidia-cuda", "-target-cpu", target.replace("compute_", "sm_")]
-    return [*machine, "-target-feature", "+ptx88", "-debug-info-kind=line-directives-only", _DEBUG if debug else "-O3"]
+    return flags.machine(target.replace("compute_", "sm_"), debug)
 
 
 def compile_source(source: str, included: Mapping[str, str], names: Sequence[str], options: list[str]) -> Build:
     """clang runs twice, from C++ to LLVM's intermediate code and from that to PTX, and each result is rewritten."""
-    debug = _DEBUG in options
+    debug = flags.DEBUG in options
     with workspace.holding(source + ptx.naming(names), included) as (folder, real_names):
-        passes = _ONLY_INLINING if debug else _NO_PASSES
-        read = _run([*options, *_LANGUAGE, *_KEEP_FAULTS, *_WARNINGS, *passes, "-emit-llvm", *_FIRST_FILES], folder)
+        read = _run([*options, *flags.translation(debug), MAIN_FILE, "-o", _INTERMEDIATE], folder)
         log = messages.tidied(read.stdout, real_names)
         if read.returncode:
             if names and messages.blames_the_names(log):
@@ -103,7 +53,7 @@ def compile_source(source: str, included: Mapping[str, str], names: Sequence[str
             raise messages.diagnose(log, names, read.returncode)
 
         (folder / _INTERMEDIATE).write_bytes(_rewritten(_read(folder / _INTERMEDIATE), debug).encode())
-        written = _run([*options, *_GENERATION, "-S", *_SECOND_FILES], folder)
+        written = _run([*options, *flags.generation(), _INTERMEDIATE, "-o", _OUTPUT], folder)
         if written.returncode:
             raise messages.diagnose(messages.tidied(written.stdout, real_names), names, written.returncode)
         text = _read(folder / _OUTPUT)
@@ -134,7 +84,7 @@ def _run(arguments: Sequence[str], folder: Path | None = None) -> subprocess.Com
     """`subprocess.run` kills clang when the time is up, and on Ctrl-C."""
     try:
         return subprocess.run(
-            [_program() or "zig", "-cc1", *_MESSAGES, *arguments],
+            [_program() or "zig", "-cc1", *flags.MESSAGES, *arguments],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

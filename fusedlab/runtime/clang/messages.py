@@ -9,7 +9,9 @@ from fusedlab.runtime.build import MAIN_FILE
 from fusedlab.runtime.clang.ptx import NAMES_FILE
 from fusedlab.runtime.clang.workspace import SYSTEM_FOLDER
 
-_HEADLINE = re.compile(r"(?:(?P<file>\S.*?):(?P<line>\d+): )?(?P<text>(?P<level>(?:fatal )?error|warning|note): .*)")
+_HEADLINE = re.compile(
+    r"(?:(?P<file>[^\s\"][^\"]*?):(?P<line>\d+): )?(?P<text>(?P<level>(?:fatal )?error|warning|note): .*)"
+)
 _WAY_IN = re.compile(rf"In file included from (?:{re.escape(MAIN_FILE)}:(\d+))?")
 _SUMMARY = re.compile(r"\d+ (?:warning|error)s? .*generated")
 _ERROR = re.compile(r"^(?:(?P<place>\S[^\n]*?): )?(?:fatal )?error: (?P<text>.*)", re.MULTILINE)

@@ -4,8 +4,8 @@
 #if __CUDA_ARCH__ >= 800
 
 // PTX wants constants for a copy's size and for the number of groups, so each possible value has its own line.
-#define FUSEDLAB_COPY(cache, size)                                                          \
-  asm volatile("cp.async." cache ".shared.global [%0], [%1], " #size ", %2;"                \
+#define FUSEDLAB_COPY(cache, size)                                           \
+  asm volatile("cp.async." cache ".shared.global [%0], [%1], " #size ", %2;" \
                :: "r"(unsigned(__cvta_generic_to_shared(target))), "l"(source), "r"(unsigned(size - zeros)) : "memory")
 FUSEDLAB_BUILTIN void __pipeline_memcpy_async(void* target, const void* source, size_t bytes, size_t zeros = 0) {
   if (bytes == 4) FUSEDLAB_COPY("ca", 4);

@@ -51,10 +51,11 @@ FUSEDLAB_BUILTIN void fill_fragment(share<T, COUNT>& tile, typename share<T, COU
   for (int i = 0; i < COUNT; ++i) tile.x[i] = value;
 }
 
-#define FUSEDLAB_LOAD(which, order)                                                                                 \
-  FUSEDLAB_BUILTIN void load_matrix_sync(FUSEDLAB_OPERAND(which, order)& tile, const float* source, unsigned stride) { \
-    asm volatile("wmma.load." #which ".sync.aligned." #order ".m16n16k8.tf32 {%0, %1, %2, %3}, [%4], %5;"            \
-                 : FUSEDLAB_FOUR("=f", tile.x) : "l"(source), "r"(stride) : "memory");                               \
+#define FUSEDLAB_LOAD(which, order)                                                                       \
+  FUSEDLAB_BUILTIN void load_matrix_sync(FUSEDLAB_OPERAND(which, order)& tile, const float* source,       \
+                                         unsigned stride) {                                               \
+    asm volatile("wmma.load." #which ".sync.aligned." #order ".m16n16k8.tf32 {%0, %1, %2, %3}, [%4], %5;" \
+                 : FUSEDLAB_FOUR("=f", tile.x) : "l"(source), "r"(stride) : "memory");                    \
   }
 FUSEDLAB_LOAD(a, row)
 FUSEDLAB_LOAD(a, col)
@@ -65,29 +66,31 @@ FUSEDLAB_LOAD(b, col)
 #define FUSEDLAB_LOAD(order)                                                                  \
   asm volatile("wmma.load.c.sync.aligned." order ".m16n16k8.f32 " FUSEDLAB_SUMS ", [%8], %9;" \
                : FUSEDLAB_EIGHT("=f", tile.x) : "l"(source), "r"(stride) : "memory")
-FUSEDLAB_BUILTIN void load_matrix_sync(FUSEDLAB_ACCUMULATOR& tile, const float* source, unsigned stride, layout_t order) {
+FUSEDLAB_BUILTIN void load_matrix_sync(FUSEDLAB_ACCUMULATOR& tile, const float* source, unsigned stride,
+                                       layout_t order) {
   if (order == mem_row_major) FUSEDLAB_LOAD("row");
   else FUSEDLAB_LOAD("col");
 }
 #undef FUSEDLAB_LOAD
 
-#define FUSEDLAB_STORE(order)                                                                   \
+#define FUSEDLAB_STORE(order)                                                                  \
   asm volatile("wmma.store.d.sync.aligned." order ".m16n16k8.f32 [%8], " FUSEDLAB_SUMS ", %9;" \
                :: FUSEDLAB_EIGHT("f", tile.x), "l"(target), "r"(stride) : "memory")
-FUSEDLAB_BUILTIN void store_matrix_sync(float* target, const FUSEDLAB_ACCUMULATOR& tile, unsigned stride, layout_t order) {
+FUSEDLAB_BUILTIN void store_matrix_sync(float* target, const FUSEDLAB_ACCUMULATOR& tile, unsigned stride,
+                                        layout_t order) {
   if (order == mem_row_major) FUSEDLAB_STORE("row");
   else FUSEDLAB_STORE("col");
 }
 #undef FUSEDLAB_STORE
 
 // d = a * b + c
-#define FUSEDLAB_MULTIPLY(left, right)                                                                             \
-  FUSEDLAB_BUILTIN void mma_sync(FUSEDLAB_ACCUMULATOR& d, const FUSEDLAB_OPERAND(a, left)& a,                       \
-                                 const FUSEDLAB_OPERAND(b, right)& b, const FUSEDLAB_ACCUMULATOR& c) {              \
-    asm volatile("wmma.mma.sync.aligned." #left "." #right ".m16n16k8.f32.tf32.tf32.f32 " FUSEDLAB_SUMS ", "        \
-                 "{%8, %9, %10, %11}, {%12, %13, %14, %15}, {%16, %17, %18, %19, %20, %21, %22, %23};"              \
-                 : FUSEDLAB_EIGHT("=f", d.x)                                                                        \
-                 : FUSEDLAB_FOUR("f", a.x), FUSEDLAB_FOUR("f", b.x), FUSEDLAB_EIGHT("f", c.x));                     \
+#define FUSEDLAB_MULTIPLY(left, right)                                                                       \
+  FUSEDLAB_BUILTIN void mma_sync(FUSEDLAB_ACCUMULATOR& d, const FUSEDLAB_OPERAND(a, left)& a,                \
+                                 const FUSEDLAB_OPERAND(b, right)& b, const FUSEDLAB_ACCUMULATOR& c) {       \
+    asm volatile("wmma.mma.sync.aligned." #left "." #right ".m16n16k8.f32.tf32.tf32.f32 " FUSEDLAB_SUMS ", " \
+                 "{%8, %9, %10, %11}, {%12, %13, %14, %15}, {%16, %17, %18, %19, %20, %21, %22, %23};"       \
+                 : FUSEDLAB_EIGHT("=f", d.x)                                                                 \
+                 : FUSEDLAB_FOUR("f", a.x), FUSEDLAB_FOUR("f", b.x), FUSEDLAB_EIGHT("f", c.x));              \
   }
 FUSEDLAB_MULTIPLY(row, row)
 FUSEDLAB_MULTIPLY(row, col)

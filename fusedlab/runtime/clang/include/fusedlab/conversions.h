@@ -12,12 +12,12 @@ FUSEDLAB_BUILTIN int __double2hiint(double a) { return __double_as_longlong(a) >
 FUSEDLAB_BUILTIN double __hiloint2double(int high, int low) { return __nvvm_lohi_i2d(low, high); }
 
 // clang has each as a builtin, and calls the directions rm and rp where CUDA says rd and ru.
-#define FUSEDLAB_CONVERSION(name, builtin, From, To)                          \
+#define FUSEDLAB_CONVERSION(name, builtin, From, To)                             \
   FUSEDLAB_BUILTIN To __##name##_rn(From a) { return __nvvm_##builtin##_rn(a); } \
   FUSEDLAB_BUILTIN To __##name##_rz(From a) { return __nvvm_##builtin##_rz(a); } \
   FUSEDLAB_BUILTIN To __##name##_rd(From a) { return __nvvm_##builtin##_rm(a); } \
   FUSEDLAB_BUILTIN To __##name##_ru(From a) { return __nvvm_##builtin##_rp(a); }
-#define FUSEDLAB_BOTH_WAYS(Real, real, name, integer, Integer)     \
+#define FUSEDLAB_BOTH_WAYS(Real, real, name, integer, Integer)        \
   FUSEDLAB_CONVERSION(Real##2##name, real##2##integer, Real, Integer) \
   FUSEDLAB_CONVERSION(name##2##Real, integer##2##real, Integer, Real)
 

@@ -1,14 +1,14 @@
 // min, max and abs of integers, and the intrinsics that count, move and multiply bits.
 #pragma once
 
-#define FUSEDLAB_EXTREMES(Result, A, B)                                                          \
+#define FUSEDLAB_EXTREMES(Result, A, B)                                                             \
   FUSEDLAB_BUILTIN Result min(A a, B b) { return __builtin_elementwise_min((Result)a, (Result)b); } \
   FUSEDLAB_BUILTIN Result max(A a, B b) { return __builtin_elementwise_max((Result)a, (Result)b); }
-#define FUSEDLAB_INTEGER(T)                               \
-  FUSEDLAB_EXTREMES(T, T, T)                              \
-  FUSEDLAB_EXTREMES(unsigned T, unsigned T, unsigned T)   \
-  FUSEDLAB_EXTREMES(unsigned T, T, unsigned T)            \
-  FUSEDLAB_EXTREMES(unsigned T, unsigned T, T)            \
+#define FUSEDLAB_INTEGER(T)                             \
+  FUSEDLAB_EXTREMES(T, T, T)                            \
+  FUSEDLAB_EXTREMES(unsigned T, unsigned T, unsigned T) \
+  FUSEDLAB_EXTREMES(unsigned T, T, unsigned T)          \
+  FUSEDLAB_EXTREMES(unsigned T, unsigned T, T)          \
   FUSEDLAB_BUILTIN T abs(T a) { return __builtin_elementwise_abs(a); }
 
 FUSEDLAB_INTEGER(int)
@@ -46,11 +46,11 @@ FUSEDLAB_BUILTIN int __rhadd(int a, int b) { return ((long long)a + b + 1) >> 1;
 FUSEDLAB_BUILTIN unsigned __uhadd(unsigned a, unsigned b) { return ((long long)a + b) >> 1; }
 FUSEDLAB_BUILTIN unsigned __urhadd(unsigned a, unsigned b) { return ((long long)a + b + 1) >> 1; }
 
-#define FUSEDLAB_OF_THREE_WORDS(name, T, opcode)                                  \
-  FUSEDLAB_BUILTIN T name(T a, T b, T c) {                                        \
-    T result;                                                                     \
-    asm(opcode " %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c));       \
-    return result;                                                                \
+#define FUSEDLAB_OF_THREE_WORDS(name, T, opcode)                            \
+  FUSEDLAB_BUILTIN T name(T a, T b, T c) {                                  \
+    T result;                                                               \
+    asm(opcode " %0, %1, %2, %3;" : "=r"(result) : "r"(a), "r"(b), "r"(c)); \
+    return result;                                                          \
   }
 
 FUSEDLAB_OF_THREE_WORDS(__funnelshift_l, unsigned, "shf.l.wrap.b32")

@@ -9,6 +9,7 @@
 #define __host__ __attribute__((host))
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
+#define __managed__ __device__  // there is no host to share it with
 #define __grid_constant__ __attribute__((grid_constant))
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(...) __attribute__((aligned(__VA_ARGS__)))

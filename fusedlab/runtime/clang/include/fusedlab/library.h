@@ -2,7 +2,8 @@
 #pragma once
 
 extern "C" __device__ int printf(const char* format, ...);  // clang turns a call of it into one of the driver's vprintf
-extern "C" __device__ void __assertfail(const char* text, const char* file, unsigned line, const char* function, size_t);
+extern "C" __device__ void __assertfail(const char* text, const char* file, unsigned line, const char* function,
+                                        size_t character_size);
 
 #define assert(...) ((__VA_ARGS__) ? void() : __assertfail(#__VA_ARGS__, __FILE__, __LINE__, __func__, sizeof(char)))
 

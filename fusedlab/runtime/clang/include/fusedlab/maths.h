@@ -1,20 +1,14 @@
-// The maths library. Each function comes as in C++: expf for a float, and exp for a float, a double or an integer.
+// The maths library. Each function comes as in C++: expf for a float, and exp for a float or a double.
 #pragma once
 
-// What arguments of mixed types are computed in. Only a float with a float stays one, and that has its own overload.
-template <class... T>
-using fusedlab_promoted = decltype(((T() * 1.0), ...));
-
-#define FUSEDLAB_OF_ONE(name, home)                                                            \
-  FUSEDLAB_BUILTIN float name##f(float a) { return home##name##f(a); }                         \
-  FUSEDLAB_BUILTIN float name(float a) { return home##name##f(a); }                            \
-  FUSEDLAB_BUILTIN double name(double a) { return home##name(a); }                             \
-  template <class A> FUSEDLAB_BUILTIN fusedlab_promoted<A> name(A a) { return home##name(a); }
-#define FUSEDLAB_OF_TWO(name, home)                                                            \
-  FUSEDLAB_BUILTIN float name##f(float a, float b) { return home##name##f(a, b); }             \
-  FUSEDLAB_BUILTIN float name(float a, float b) { return home##name##f(a, b); }                \
-  FUSEDLAB_BUILTIN double name(double a, double b) { return home##name(a, b); }                \
-  template <class A, class B> FUSEDLAB_BUILTIN fusedlab_promoted<A, B> name(A a, B b) { return home##name(a, b); }
+#define FUSEDLAB_OF_ONE(name, home)                                    \
+  FUSEDLAB_BUILTIN float name##f(float a) { return home##name##f(a); } \
+  FUSEDLAB_BUILTIN float name(float a) { return home##name##f(a); }    \
+  FUSEDLAB_BUILTIN double name(double a) { return home##name(a); }
+#define FUSEDLAB_OF_TWO(name, home)                                                \
+  FUSEDLAB_BUILTIN float name##f(float a, float b) { return home##name##f(a, b); } \
+  FUSEDLAB_BUILTIN float name(float a, float b) { return home##name##f(a, b); }    \
+  FUSEDLAB_BUILTIN double name(double a, double b) { return home##name(a, b); }
 
 // These are one PTX instruction, or a few.
 FUSEDLAB_OF_ONE(fabs, __builtin_)
@@ -60,33 +54,33 @@ FUSEDLAB_EXTERNAL double __nv_ldexp(double, int);
 #undef FUSEDLAB_OF_ONE
 
 // The rest follow from those.
-#define FUSEDLAB_OVERLOADS(T)                                                               \
-  FUSEDLAB_BUILTIN T abs(T a) { return fabs(a); }                                              \
-  FUSEDLAB_BUILTIN T min(T a, T b) { return fmin(a, b); }                                      \
-  FUSEDLAB_BUILTIN T max(T a, T b) { return fmax(a, b); }                                      \
-  FUSEDLAB_BUILTIN T pow(T a, int b) { return pow(a, T(b)); }                                  \
-  FUSEDLAB_BUILTIN bool isnan(T a) { return a != a; }                                          \
-  FUSEDLAB_BUILTIN bool isinf(T a) { return fabs(a) == T(__builtin_inf()); }                   \
-  FUSEDLAB_BUILTIN bool isfinite(T a) { return fabs(a) < T(__builtin_inf()); }                 \
+#define FUSEDLAB_OVERLOADS(T)                                                  \
+  FUSEDLAB_BUILTIN T abs(T a) { return fabs(a); }                              \
+  FUSEDLAB_BUILTIN T min(T a, T b) { return fmin(a, b); }                      \
+  FUSEDLAB_BUILTIN T max(T a, T b) { return fmax(a, b); }                      \
+  FUSEDLAB_BUILTIN T pow(T a, int b) { return pow(a, T(b)); }                  \
+  FUSEDLAB_BUILTIN bool isnan(T a) { return a != a; }                          \
+  FUSEDLAB_BUILTIN bool isinf(T a) { return fabs(a) == T(__builtin_inf()); }   \
+  FUSEDLAB_BUILTIN bool isfinite(T a) { return fabs(a) < T(__builtin_inf()); } \
   FUSEDLAB_BUILTIN bool signbit(T a) { return __builtin_signbit(a); }
 // `f` is the suffix of T's functions in C, and `suffix` that of the names to define.
-#define FUSEDLAB_NAMED(T, f, suffix)                                                           \
-  FUSEDLAB_BUILTIN T fma##suffix(T a, T b, T c) { return __builtin_fma##f(a, b, c); }          \
-  FUSEDLAB_BUILTIN T ldexp##suffix(T a, int exponent) { return __nv_ldexp##f(a, exponent); }   \
-  FUSEDLAB_BUILTIN T scalbn##suffix(T a, int exponent) { return __nv_ldexp##f(a, exponent); }  \
-  FUSEDLAB_BUILTIN long lrint##suffix(T a) { return rint(a); }                                 \
-  FUSEDLAB_BUILTIN long lround##suffix(T a) { return round(a); }                               \
-  FUSEDLAB_BUILTIN long long llrint##suffix(T a) { return rint(a); }                           \
-  FUSEDLAB_BUILTIN long long llround##suffix(T a) { return round(a); }                         \
-  FUSEDLAB_BUILTIN void sincos##suffix(T a, T* sine, T* cosine) { *sine = sin(a), *cosine = cos(a); } \
+#define FUSEDLAB_NAMED(T, f, suffix)                                                                        \
+  FUSEDLAB_BUILTIN T fma##suffix(T a, T b, T c) { return __builtin_fma##f(a, b, c); }                       \
+  FUSEDLAB_BUILTIN T ldexp##suffix(T a, int exponent) { return __nv_ldexp##f(a, exponent); }                \
+  FUSEDLAB_BUILTIN T scalbn##suffix(T a, int exponent) { return __nv_ldexp##f(a, exponent); }               \
+  FUSEDLAB_BUILTIN long lrint##suffix(T a) { return rint(a); }                                              \
+  FUSEDLAB_BUILTIN long lround##suffix(T a) { return round(a); }                                            \
+  FUSEDLAB_BUILTIN long long llrint##suffix(T a) { return rint(a); }                                        \
+  FUSEDLAB_BUILTIN long long llround##suffix(T a) { return round(a); }                                      \
+  FUSEDLAB_BUILTIN void sincos##suffix(T a, T* sine, T* cosine) { *sine = sin(a), *cosine = cos(a); }       \
   FUSEDLAB_BUILTIN void sincospi##suffix(T a, T* sine, T* cosine) { *sine = sinpi(a), *cosine = cospi(a); } \
-  FUSEDLAB_BUILTIN T modf##suffix(T a, T* whole) {                                             \
-    *whole = trunc(a);                                                                         \
-    return copysign(isinf(a) ? 0 : a - *whole, a);                                             \
-  }                                                                                            \
-  FUSEDLAB_BUILTIN T frexp##suffix(T a, int* exponent) {                                       \
-    *exponent = a != 0 && isfinite(a) ? int(logb(a)) + 1 : 0;                                  \
-    return __nv_ldexp##f(a, -*exponent);                                                       \
+  FUSEDLAB_BUILTIN T modf##suffix(T a, T* whole) {                                                          \
+    *whole = trunc(a);                                                                                      \
+    return copysign(isinf(a) ? 0 : a - *whole, a);                                                          \
+  }                                                                                                         \
+  FUSEDLAB_BUILTIN T frexp##suffix(T a, int* exponent) {                                                    \
+    *exponent = a != 0 && isfinite(a) ? int(logb(a)) + 1 : 0;                                               \
+    return __nv_ldexp##f(a, -*exponent);                                                                    \
   }
 
 FUSEDLAB_OVERLOADS(float)
@@ -97,10 +91,10 @@ FUSEDLAB_NAMED(double, , )
 #undef FUSEDLAB_NAMED
 #undef FUSEDLAB_OVERLOADS
 
-FUSEDLAB_BUILTIN double min(float a, double b) { return fmin(a, b); }
-FUSEDLAB_BUILTIN double min(double a, float b) { return fmin(a, b); }
-FUSEDLAB_BUILTIN double max(float a, double b) { return fmax(a, b); }
-FUSEDLAB_BUILTIN double max(double a, float b) { return fmax(a, b); }
+FUSEDLAB_BUILTIN double min(float a, double b) { return __builtin_fmin(a, b); }
+FUSEDLAB_BUILTIN double min(double a, float b) { return __builtin_fmin(a, b); }
+FUSEDLAB_BUILTIN double max(float a, double b) { return __builtin_fmax(a, b); }
+FUSEDLAB_BUILTIN double max(double a, float b) { return __builtin_fmax(a, b); }
 FUSEDLAB_BUILTIN float nanf(const char*) { return __builtin_nanf(""); }
 FUSEDLAB_BUILTIN double nan(const char*) { return __builtin_nan(""); }
 FUSEDLAB_BUILTIN float fdividef(float a, float b) { return a / b; }

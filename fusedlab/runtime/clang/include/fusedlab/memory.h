@@ -6,12 +6,12 @@ FUSEDLAB_BUILTIN void __threadfence() { asm volatile("membar.gl;" ::: "memory");
 FUSEDLAB_BUILTIN void __threadfence_system() { asm volatile("membar.sys;" ::: "memory"); }
 
 // `number` is the one by which LLVM knows the address space.
-#define FUSEDLAB_SPACE(space, number)                                                                      \
-  FUSEDLAB_BUILTIN size_t __cvta_generic_to_##space(const void* pointer) {                                        \
-    return (size_t)(const __attribute__((address_space(number))) void*)pointer;                                   \
-  }                                                                                                               \
-  FUSEDLAB_BUILTIN void* __cvta_##space##_to_generic(size_t address) {                                            \
-    return (void*)(__attribute__((address_space(number))) void*)address;                                          \
+#define FUSEDLAB_SPACE(space, number)                                           \
+  FUSEDLAB_BUILTIN size_t __cvta_generic_to_##space(const void* pointer) {      \
+    return (size_t)(const __attribute__((address_space(number))) void*)pointer; \
+  }                                                                             \
+  FUSEDLAB_BUILTIN void* __cvta_##space##_to_generic(size_t address) {          \
+    return (void*)(__attribute__((address_space(number))) void*)address;        \
   }
 FUSEDLAB_SPACE(global, 1)
 FUSEDLAB_SPACE(shared, 3)

@@ -2,7 +2,7 @@
 #pragma once
 
 // `threadIdx.x` is no variable but a read of a register, so each of x, y and z is a property that calls a function.
-#define FUSEDLAB_AXIS(axis, special)                                                                    \
+#define FUSEDLAB_AXIS(axis, special)                                                                   \
   static FUSEDLAB_BUILTIN unsigned read_##axis() { return __nvvm_read_ptx_sreg_##special##_##axis(); } \
   __declspec(property(get = read_##axis)) unsigned axis;
 #define FUSEDLAB_COORDINATES(name, special)                       \

@@ -1,14 +1,14 @@
 // float4 and its kin, with their make_ functions. Two or four components are aligned to their size, up to 16 bytes.
 #pragma once
 
-#define FUSEDLAB_VECTORS(name, T)                                                                \
-  struct name##1 { T x; };                                                                       \
-  struct __align__(2 * sizeof(T)) name##2 { T x, y; };                                           \
-  struct name##3 { T x, y, z; };                                                                 \
-  struct __align__(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; };                \
-  FUSEDLAB_BUILTIN name##1 make_##name##1(T x) { return {x}; }                                   \
-  FUSEDLAB_BUILTIN name##2 make_##name##2(T x, T y) { return {x, y}; }                           \
-  FUSEDLAB_BUILTIN name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }                   \
+#define FUSEDLAB_VECTORS(name, T)                                                 \
+  struct name##1 { T x; };                                                        \
+  struct __align__(2 * sizeof(T)) name##2 { T x, y; };                            \
+  struct name##3 { T x, y, z; };                                                  \
+  struct __align__(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; }; \
+  FUSEDLAB_BUILTIN name##1 make_##name##1(T x) { return {x}; }                    \
+  FUSEDLAB_BUILTIN name##2 make_##name##2(T x, T y) { return {x, y}; }            \
+  FUSEDLAB_BUILTIN name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }    \
   FUSEDLAB_BUILTIN name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 
 FUSEDLAB_VECTORS(char, signed char)

@@ -10,16 +10,16 @@ FUSEDLAB_BUILTIN int __uni_sync(unsigned mask, int vote) { return __nvvm_vote_un
 
 // `shfl` takes the width as a mask of the lane's bits that pick the segment, above the lane at which a segment ends.
 // It moves one word, so a wider value goes in two.
-#define FUSEDLAB_WORD_SHUFFLE(name, mode, edge, T, suffix)                                     \
-  FUSEDLAB_BUILTIN T name(unsigned mask, T value, int lane, int width = 32) {                  \
-    return __nvvm_shfl_sync_##mode##_##suffix(mask, value, lane, (32 - width) << 8 | edge);    \
+#define FUSEDLAB_WORD_SHUFFLE(name, mode, edge, T, suffix)                                  \
+  FUSEDLAB_BUILTIN T name(unsigned mask, T value, int lane, int width = 32) {               \
+    return __nvvm_shfl_sync_##mode##_##suffix(mask, value, lane, (32 - width) << 8 | edge); \
   }
-#define FUSEDLAB_WIDE_SHUFFLE(name, T)                                                         \
-  FUSEDLAB_BUILTIN T name(unsigned mask, T value, int lane, int width = 32) {                  \
-    const unsigned long long bits = __builtin_bit_cast(unsigned long long, value);             \
-    const unsigned long long low = name(mask, unsigned(bits), lane, width);                    \
-    const unsigned long long high = name(mask, unsigned(bits >> 32), lane, width);             \
-    return __builtin_bit_cast(T, high << 32 | low);                                            \
+#define FUSEDLAB_WIDE_SHUFFLE(name, T)                                             \
+  FUSEDLAB_BUILTIN T name(unsigned mask, T value, int lane, int width = 32) {      \
+    const unsigned long long bits = __builtin_bit_cast(unsigned long long, value); \
+    const unsigned long long low = name(mask, unsigned(bits), lane, width);        \
+    const unsigned long long high = name(mask, unsigned(bits >> 32), lane, width); \
+    return __builtin_bit_cast(T, high << 32 | low);                                \
   }
 #define FUSEDLAB_SHUFFLE(name, mode, edge)               \
   FUSEDLAB_WORD_SHUFFLE(name, mode, edge, int, i32)      \
@@ -39,11 +39,11 @@ FUSEDLAB_SHUFFLE(__shfl_xor_sync, bfly, 31)
 #undef FUSEDLAB_WIDE_SHUFFLE
 #undef FUSEDLAB_WORD_SHUFFLE
 
-#define FUSEDLAB_MATCH(T, Bits, suffix)                                                    \
-  FUSEDLAB_BUILTIN unsigned __match_any_sync(unsigned mask, T value) {                     \
-    return __nvvm_match_any_sync_##suffix(mask, __builtin_bit_cast(Bits, value));          \
-  }                                                                                        \
-  FUSEDLAB_BUILTIN unsigned __match_all_sync(unsigned mask, T value, int* alike) {         \
+#define FUSEDLAB_MATCH(T, Bits, suffix)                                                     \
+  FUSEDLAB_BUILTIN unsigned __match_any_sync(unsigned mask, T value) {                      \
+    return __nvvm_match_any_sync_##suffix(mask, __builtin_bit_cast(Bits, value));           \
+  }                                                                                         \
+  FUSEDLAB_BUILTIN unsigned __match_all_sync(unsigned mask, T value, int* alike) {          \
     return __nvvm_match_all_sync_##suffix##p(mask, __builtin_bit_cast(Bits, value), alike); \
   }
 
@@ -57,11 +57,11 @@ FUSEDLAB_MATCH(unsigned long long, long long, i64)
 FUSEDLAB_MATCH(double, long long, i64)
 #undef FUSEDLAB_MATCH
 
-#define FUSEDLAB_REDUCE(operation, T, type)                                                                  \
-  FUSEDLAB_BUILTIN T __reduce_##operation##_sync(unsigned mask, T value) {                                   \
-    T result;                                                                                                \
+#define FUSEDLAB_REDUCE(operation, T, type)                                                                 \
+  FUSEDLAB_BUILTIN T __reduce_##operation##_sync(unsigned mask, T value) {                                  \
+    T result;                                                                                               \
     asm volatile("redux.sync." #operation "." #type " %0, %1, %2;" : "=r"(result) : "r"(value), "r"(mask)); \
-    return result;                                                                                           \
+    return result;                                                                                          \
   }
 
 FUSEDLAB_REDUCE(add, int, s32)
