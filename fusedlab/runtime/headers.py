@@ -27,7 +27,7 @@ def included_by(source: str) -> dict[str, str]:
     pending = [source]
     while pending:
         for name in INCLUDE.findall(pending.pop()):
-            if name not in found and (KERNELS / name).is_file():
+            if name not in found and _is_file(KERNELS / name):
                 found[name] = (KERNELS / name).read_text(encoding="utf-8-sig", errors="replace")
                 pending.append(found[name])
     return found
@@ -45,7 +45,14 @@ def beside(includer: str, name: str) -> Path | None:
     if not Path(includer).is_absolute() or Path(name).is_absolute():
         return None
     path = Path(includer).parent / name
-    return path if path.is_file() else None
+    return path if _is_file(path) else None
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # a name too long for the system, or a folder that is closed to us: the compiler will say so
+        return False
 
 
 @functools.cache

@@ -67,6 +67,23 @@ def test_a_constant_index_cannot_reach_a_neighbouring_variable():
     assert "past the end" in str(fault("out-of-bounds", source, (1, 1), torch.zeros(1), debug=True))
 
 
+@pytest.mark.clang
+@both_builds
+def test_a_struct_argument_and_a_local_array_lie_apart(debug):
+    source = """
+    struct Three { int parts[3]; };
+    __device__ __noinline__ int mixed(Three given, int i) {
+      int own[3] = {10, 20, 30};
+      own[i] += 100;
+      given.parts[i] += 1000;
+      return own[i / 2] + own[i] + given.parts[i / 2] + given.parts[i];
+    }
+    __global__ void k(int* y) { *y = mixed({{1, 2, 3}}, *y); }"""
+    y = torch.tensor([2], dtype=torch.int32)
+    run(source, (1, 1), y, debug=debug)
+    assert y.item() == 20 + 130 + 2 + 1003
+
+
 @pytest.mark.both_compilers
 def test_an_unset_float_does_not_pass_for_padding():
     source = """

@@ -116,6 +116,7 @@ def test_an_impossible_launch_shape(shape):
         ),
         ("\n__global__ void k(float* y) {\n", 2, "expected (a )?.}"),
         ("// é\r\n#include <vector>\r\n", 2, "vector"),
+        pytest.param(f'#include "{"long" * 99}.h"', 1, "longlong", id="a name too long for a file"),
         ("__global__ void other(float* y) {}", None, "no single __global__ function named k"),
         ("__device__ void k(float* y) {}", None, "no single __global__ function named k"),
     ],

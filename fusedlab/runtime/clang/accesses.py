@@ -9,7 +9,7 @@ _WIDENED_LOAD = re.compile(
 )
 _DEVICE_FUNCTION = re.compile(r"^((?:\.\w+ )?\.func [^{;]*\{\n)((?:(?!\}$).*\n)*+)", re.MULTILINE)
 _STRUCT_PARAMETER = re.compile(r"\.b8 ([\w$]+)\[(\d+)\]")
-_FRAME = re.compile(r"\t\.local .* (__local_depot\d+)\[(\d+)\];\n\t\.reg \.b64\s+%SP;\n\t\.reg \.b64\s+%SPL;\n")
+_FRAME = re.compile(r"\t\.local .*\s(__local_depot\d+)\[(\d+)\];\n\t\.reg \.b64\s+%SP;\n\t\.reg \.b64\s+%SPL;\n")
 _ALIGNMENT = 16
 
 

@@ -23,7 +23,10 @@ def is_installed() -> bool:
 
 @functools.cache
 def version() -> str:
-    return re.findall(r"version ([\d.]+)", _run(["-version"]).stdout)[0]
+    found = re.search(r"version ([\d.]+)", printed := _run(["-version"]).stdout)
+    if found is None:
+        raise KernelError("compile", f"clang does not run here: {printed.strip()}")
+    return found[1]
 
 
 @functools.cache
