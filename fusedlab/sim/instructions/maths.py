@@ -26,7 +26,7 @@ def _one_by_one(function: Callable[..., float], otherwise: Function) -> Function
         except (ValueError, OverflowError):
             return float(otherwise(*map(np.float64, values)))
 
-    return np.vectorize(apply, otypes=[np.float64])
+    return lambda *values: np.asarray(np.vectorize(apply, otypes=[np.float64])(*values))
 
 
 def _sin_pi(a: Array) -> Array:
