@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fusedlab.sim.masks import Array
+from fusedlab.sim.ptx import forms
 from fusedlab.sim.ptx.flow import Block
 from fusedlab.sim.ptx.syntax import (
     DTYPES,
@@ -35,6 +36,10 @@ Writer = Callable[["Threads", Array], None]
 Decoder = Callable[["Op"], Step]
 Names = tuple[str, ...]
 
+ADVICE = (
+    "It never guesses. If that is inline assembly, check it against PTX's manual. "
+    "If it is right, this kernel needs a GPU, or another way to write the line."
+)
 KEPT = 4096  # unrolled code repeats itself, so its parts are decoded once and shared
 INTEGERS = frozenset(f"{letter}{bits}" for letter in "bus" for bits in (8, 16, 32, 64))
 FLOATS = frozenset({"f32", "f64"})
@@ -57,6 +62,7 @@ def instruction(
 ) -> Callable[[Decoder], Decoder]:
     """Registers a decoder for the opcodes that start with one of `names`, and whose last type is among `types`.
 
+    Give each name a form in `ptx/forms.py`: the decoder then meets only operands that fit it.
     An instruction that `waits` for other threads sets `op.gate`. `counter` goes up for each warp that runs it.
     """
 
@@ -130,20 +136,21 @@ class Op:
             if found := look_up(self.opcode):
                 entry, self.name, self.types, self._modifiers = found
                 self.counter, self._unasked = entry.counter, self._modifiers
+                if flaw := forms.flaw(self.name, self.types, self._modifiers, self.operands):
+                    raise UnsupportedError(flaw)
                 step = entry.decoder(self)
                 if not self._unasked:
                     return step
                 reason = " with ." + " and .".join(self._unasked)
         except UnsupportedError as error:
             reason = f" with {error}" if str(error) else ""
-        except (ValueError, TypeError, LookupError):  # nothing checks inline assembly before it gets here
+        except (ValueError, TypeError, LookupError):  # a form allows some types and modifiers that do not go together
             reason = " with these operands"
 
         def refuse(t: Threads) -> None:
-            cause = "It never guesses, so this kernel needs a GPU, or another way to write the line."
-            raise t.error("unsupported", f"{t.place} needs {self.opcode}{reason}, which the simulator lacks.", cause)
+            raise t.error("unsupported", f"{t.place} needs {self.opcode}{reason}, which the simulator lacks.", ADVICE)
 
-        self.gate = None
+        self.name, self.gate, self.spread, self.jumps, self.needs = "", None, None, False, {}
         return refuse
 
     @property
@@ -172,11 +179,17 @@ class Op:
         operand = self.operand(which)
         return operand.items if isinstance(operand, Group) else (operand,)
 
+    def arguments(self, count: int) -> tuple[Operand, ...]:
+        """Those of a call of a library function, which takes so many."""
+        if len(given := self.items(2)) != count:
+            raise UnsupportedError(f"{len(given)} arguments for a library function that takes {count}")
+        return given
+
     def constant(self, which: int | Operand) -> int:
         operand = self.operand(which)
         if not isinstance(operand, Immediate):
             raise UnsupportedError("an operand that is not a constant")
-        return int(operand.value)
+        return operand.value
 
     def slot(self, which: int | Operand) -> int | None:
         registers = registers_in(self.operand(which))

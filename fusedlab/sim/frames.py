@@ -37,6 +37,7 @@ class Frame:
         self.place: Place = call.place.within(parent.place) if parent and call else Place()
         # Sorts this frame's blocks between the call and the block after it.
         self.path: tuple[int, ...] = (*parent.path, call.block.order, len(parent._children)) if parent and call else ()
+        self.stack_bytes: int = routine.frame_size + (parent.stack_bytes if parent else 0)
         self.inside = 0  # the threads that are in this call now
         self.registers: dict[int, Array] = {}
         self.doubts: dict[int, Array] = {}

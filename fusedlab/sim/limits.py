@@ -7,6 +7,7 @@ from fusedlab.errors import KernelError, Triple
 from fusedlab.sim.arguments import Argument, Buffer, TensorMap
 from fusedlab.sim.masks import WARP
 from fusedlab.sim.program import Program
+from fusedlab.sim.ptx.bounds import MAX_LOCAL
 from fusedlab.sim.targets import generation
 
 MAX_THREADS = 2**25
@@ -17,7 +18,6 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
 MAX_BLOCK_THREADS = 1024
 MAX_STATIC_SHARED = 48 * KIB
-MAX_LOCAL = 512 * KIB
 MAX_SHARED = {75: 64 * KIB, 80: 163 * KIB, 87: 163 * KIB, 90: 227 * KIB, 100: 227 * KIB}
 MAX_SHARED_ELSEWHERE = 99 * KIB
 

@@ -8,13 +8,15 @@ from functools import cached_property
 
 import fusedlab.sim.instructions  # noqa: F401  (fills the registry)
 from fusedlab.errors import KernelError
+from fusedlab.sim.decode import ADVICE
 from fusedlab.sim.memory.layout import Layout
+from fusedlab.sim.ptx.bounds import MAX_VARIABLE_BYTES
 from fusedlab.sim.ptx.idioms import is_spin, swapping_functions
-from fusedlab.sim.ptx.lowering import struct_piece_size
-from fusedlab.sim.ptx.parser import parse
+from fusedlab.sim.ptx.lowering import check_expansion, struct_piece_size
+from fusedlab.sim.ptx.parser import parse, source_files
 from fusedlab.sim.ptx.syntax import Address, Function, Instruction, Module, Symbol, UnsupportedError
 from fusedlab.sim.routine import Routine, collector_paused
-from fusedlab.sim.sources import Sources
+from fusedlab.sim.sources import Place, Sources
 from fusedlab.sim.targets import check_instructions
 
 
@@ -26,24 +28,26 @@ class Program:
     """
 
     def __init__(self, ptx: str, entry: str, sources: Mapping[str, str], main: str) -> None:
-        with _reading():
+        self.sources = Sources(source_files(ptx), sources, main)
+        with _reading(self.sources):
             self.module = parse(ptx)
-            if entry not in self.module.functions:
+            if entry not in self.module.functions or not self.module.functions[entry].is_kernel:
                 raise KernelError("launch", f"the PTX holds no kernel named {entry}")
             self.kernel = self.module.functions[entry]
-            self.sources = Sources(self.module.files, sources, main)
             self.functions, symbols = _reachable(self.module, self.kernel)
+            self.piece_size = struct_piece_size(self.module)
+            check_expansion(self.functions, self.piece_size)
+            _check_variables(self.module, self.functions, symbols)
             self.layout: Layout = Layout(self.module, self.functions, symbols, self.sources)
         self.arch = self.module.target
         check_instructions(self.arch, self.functions, self.sources)
-        self.piece_size = struct_piece_size(self.module)
         self.swappers = swapping_functions(self.functions)
         self.lock = threading.Lock()  # launches share the variables, so they take turns
         self._routines: dict[str, Routine] = {}
 
     def routine(self, name: str) -> Routine:
         if name not in self._routines:
-            with _reading():
+            with _reading(self.sources):
                 self._routines[name] = Routine(self.module.functions[name], self)
         return self._routines[name]
 
@@ -60,12 +64,23 @@ class Program:
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def _reading(sources: Sources) -> Iterator[None]:
     try:
         with collector_paused():
             yield
     except UnsupportedError as error:
-        raise KernelError("unsupported", f"the simulator cannot read {error}") from None
+        place = sources.place(error.locations)
+        headline = f"{f'at {place}, ' if place != Place() else ''}the simulator cannot read {error}."
+        listing = "\n".join(f"  {label} | {text}" for label, text in sources.quote(place))
+        raise KernelError("unsupported", "\n\n".join(filter(None, [headline, listing, ADVICE])), place.line) from None
+
+
+def _check_variables(module: Module, functions: list[Function], symbols: set[str]) -> None:
+    declared = [*module.variables.values(), *(v for function in functions for v in function.variables.values())]
+    size = sum(v.size for v in declared if v.name in symbols and v.space in ("global", "const"))
+    if size > MAX_VARIABLE_BYTES:
+        amounts = f"{size:,} bytes, and the limit is {MAX_VARIABLE_BYTES:,}"
+        raise KernelError("launch", f"the kernel's __device__ variables are too large to simulate: {amounts}.")
 
 
 def _reachable(module: Module, kernel: Function) -> tuple[list[Function], set[str]]:
@@ -88,6 +103,7 @@ def _reachable(module: Module, kernel: Function) -> tuple[list[Function], set[st
 
 
 def _symbols(function: Function) -> Iterator[str]:
+    yield from (name for name, variable in function.variables.items() if variable.space == "local")  # always allocated
     for instruction in function.body:
         for operand in instruction.operands if isinstance(instruction, Instruction) else ():
             base = operand.base if isinstance(operand, Address) else operand

@@ -14,10 +14,11 @@ import numpy as np
 from fusedlab.sim import doubts
 from fusedlab.sim.decode import Op, Reader, Step, look_up
 from fusedlab.sim.masks import Array
+from fusedlab.sim.ptx.bounds import MAX_WORD
 from fusedlab.sim.ptx.flow import Block, find_live_registers, split
 from fusedlab.sim.ptx.idioms import first_guesses
 from fusedlab.sim.ptx.lowering import lower, pieces
-from fusedlab.sim.ptx.syntax import DTYPES, Function, Immediate, Register, Symbol, UnsupportedError
+from fusedlab.sim.ptx.syntax import DTYPES, Function, Immediate, Register, Symbol, UnsupportedError, widths
 from fusedlab.sim.special import SPECIAL_REGISTERS
 
 if TYPE_CHECKING:
@@ -51,7 +52,10 @@ class Routine:
         self.blocks = split(lower(function, program.piece_size, _waits), function.jump_tables, _waits)
         passed = [] if function.is_kernel else function.parameters
         parameters = [piece for parameter in passed for piece in pieces(parameter, program.piece_size)]
-        self.parameter_count = len(parameters)
+        self.parameter_widths = widths(parameters)
+        self.result_widths = widths(
+            piece for result in function.results for piece in pieces(result, program.piece_size)
+        )
 
         # A register that outlasts its block has a slot to itself. The others share the slots after those.
         self.slots = find_live_registers(self.blocks, parameters)
@@ -64,7 +68,7 @@ class Routine:
         self._read = {register for instruction in instructions for register in instruction.reads}
         self.first_guesses = first_guesses(instructions, program.swappers)
         self.frame_size = sum(v.size for v in function.variables.values() if v.space == "local")
-        offsets = [i.operands[2] for i in instructions if i.opcode == "local.u64"]
+        offsets = [i.operands[-1] for i in instructions if i.opcode == "local.u64"]
         self.local_starts = sorted({int(offset.value) for offset in offsets if isinstance(offset, Immediate)})
         self._ops: dict[Block, list[Op]] = {}
 
@@ -76,9 +80,14 @@ class Routine:
         """The results of floating-point instructions, and their copies."""
         instructions = [instruction for block in self.blocks for instruction in block.instructions]
         found = {r for i in instructions if _MAKES_A_FLOAT.fullmatch(i.opcode) for r in i.writes}
-        copies = [i for i in instructions if i.opcode.startswith(("mov", "selp"))]
-        while fresh := {r for copy in copies if not found.isdisjoint(copy.reads) for r in copy.writes} - found:
-            found |= fresh
+        copies: dict[Register, list[Register]] = {}
+        for instruction in instructions:
+            for source in instruction.reads if instruction.opcode.startswith(("mov", "selp")) else ():
+                copies.setdefault(source, []).extend(instruction.writes[:8])  # a longer vector is malformed
+        todo = list(found)
+        while todo:
+            found.update(fresh := copies.pop(todo.pop(), ()))
+            todo += fresh
         return found
 
     def ops(self, block: Block) -> list[Op]:
@@ -118,9 +127,11 @@ class Routine:
             return lambda t: np.array([[t.batch.clocks.now]]).astype(dtype)
         variable = self.function.variables.get(name)
         if variable and variable.space == "local":
+            if symbol.offset:
+                raise UnsupportedError("an offset to a .local variable")
             return lambda t: t.frame.local_address(None)
         if name not in self.program.layout.addresses:
-            raise UnsupportedError(f"the address of {name}" if name[0] != "%" else f"the register {name}")
+            raise UnsupportedError(f"the {'register' if name[0] == '%' else 'address of'} {name[:MAX_WORD]}")
         address = np.array([[self.program.layout.addresses[name] + symbol.offset]]).astype(dtype)
         return lambda t: address
 

@@ -10,7 +10,8 @@ from functools import cached_property
 
 from fusedlab.sim.ptx.syntax import Location
 
-COMMENT = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+COMMENT = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|'\\?"'|"(?:\\.|[^"\\\n])*+"?""", re.DOTALL)
+MAX_DECLARATION = 2000  # characters
 SIZES = {"char": 1, "bool": 1, "short": 2, "half": 2, "__half": 2, "__nv_bfloat16": 2, "int": 4, "unsigned": 4}
 SIZES |= {"float": 4, "long": 8, "double": 8, "size_t": 8, "float2": 8, "int2": 8, "float4": 16, "int4": 16}
 SIZES |= {f"{sign}int{bits}_t": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)}
@@ -98,11 +99,17 @@ class Sources:
         bodies = re.findall(r"\b(?:struct|class)\b[^{};()]*\{([^{}]*)", self._code)
         return any(len({SIZES[name] for name in re.findall(rf"\b({TYPE})\b", body)}) > 1 for body in bodies)
 
+    @cached_property
+    def _declarations(self) -> list[str]:
+        """The statements that may declare a variable outside a thread, unless they are too long to search quickly."""
+        statements = (found for found in re.findall(r"[^;{}]++[;{]?", self._code) if len(found) <= MAX_DECLARATION)
+        return [found for found in statements if re.search("__shared__|__constant__|__device__", found)]
+
     def declared_shape(self, name: str, size: int) -> tuple[int, tuple[int, ...]] | None:
         """The element size and shape of an array of `size` bytes, if its declaration is plain enough to read."""
         others = r"(?:\w+\s*(?:\[[^\]]*\])*\s*,\s*)*"
-        pattern = rf"(\w+|>)\s+(?:__\w+__(?:\(\w+\))?\s+)*{others}{re.escape(name)}\s*((?:\[[^\]]*\]\s*)*)[;,=]"
-        for statement in re.findall(r"[^;{}]*(?:__shared__|__constant__|__device__)[^;{}]*[;{]", self._code):
+        pattern = rf"(\b\w+|>)\s+(?:__\w+__(?:\(\w+\))?\s+)*{others}{re.escape(name)}\s*((?:\[[^\]]*\]\s*)*)[;,=]"
+        for statement in self._declarations:
             if match := re.search(pattern, statement):
                 dims = [self._evaluate(dim) or 0 for dim in re.findall(r"\[([^\]]*)\]", match[2])]
                 if geometry := _fit(size, SIZES.get(match[1], 0), dims):
@@ -136,8 +143,8 @@ class Sources:
     def local_array(self, place: Place) -> str | None:
         """The one array of this line that is declared in a function and is not shared, if there is just one."""
         statements = re.findall(rf"[;{{}}]\s*(?:const\s+)?(?:{TYPE})\s+([^;(){{}}=]*)", self._code)
-        arrays = {name for statement in statements for name in re.findall(r"(\w+)\s*\[", statement)}
-        return self._only(arrays, r"(\w+)\s*\[", place)
+        arrays = {name for statement in statements for name in re.findall(r"\b(\w+)\s*\[", statement)}
+        return self._only(arrays, r"\b(\w+)\s*\[", place)
 
     def _only(self, names: set[str], pattern: str, place: Place) -> str | None:
         quoted = self.quote(place)
@@ -162,7 +169,7 @@ def source_name(symbol: str) -> str:
     if not symbol.startswith("_Z"):
         return symbol
     symbol = symbol.partition("$")[0].removesuffix("_") if "$" in symbol else symbol
-    for digits in reversed(list(re.finditer(r"(?=([1-9]\d*))", symbol))):
+    for digits in reversed(list(re.finditer(r"(?=([1-9]\d{0,3}))", symbol))):
         start = digits.start() + len(digits[1])
         name, rest = symbol[start : start + int(digits[1])], symbol[start + int(digits[1]) :]
         if len(name) == int(digits[1]) and re.fullmatch(r"E?|_\d|__\d+_", rest) and symbol[digits.start() - 1] != "_":

@@ -19,7 +19,7 @@ from fusedlab.sim.masks import Array, Mask
 from fusedlab.sim.memory import transfer
 from fusedlab.sim.memory.access import Access
 from fusedlab.sim.memory.clocks import COPY_AGENTS, MAX_WARPS, PENDING
-from fusedlab.sim.ptx.syntax import Register
+from fusedlab.sim.ptx.syntax import Register, UnsupportedError
 from fusedlab.sim.threads import Threads
 
 ZERO: Array = np.zeros((1, 1), np.uint32)
@@ -59,6 +59,8 @@ def copy(op: Op) -> Step:
     op.has("shared", "shared::cta", "global", *CACHE_HINTS)
     (target, target_offset), (source, source_offset) = address_of(op, 0), address_of(op, 1)
     size, extra = op.constant(2), op.operands[3] if len(op.operands) > 3 else op.operands[2]
+    if size not in (4, 8, 16):
+        raise UnsupportedError(f"a size of {size} in place of 4, 8 or 16")
     is_predicate = isinstance(extra, Register) and extra.type == "pred"
     read_extra = op.read(extra, "pred" if is_predicate else "u32")
     op.need(extra, "as the size of a copy")

@@ -25,7 +25,7 @@ def logic(op: Op) -> Step:
 def _clears_a_bit_field(op: Op) -> bool:
     """`-G` sets a bit field by loading its word, masking it and storing it back. The word then counts as set."""
     run = op.block.instructions
-    position = run.index(op.source)
+    position = op.block.positions[op.source]
     if position == 0 or not isinstance(op.operands[2], Immediate):
         return False
     load, following = run[position - 1], run[position + 1 : position + 5]

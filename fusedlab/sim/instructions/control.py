@@ -8,7 +8,8 @@ from fusedlab.sim import doubts
 from fusedlab.sim.decode import Op, Step, instruction
 from fusedlab.sim.instructions.library import LIBRARY
 from fusedlab.sim.masks import Array
-from fusedlab.sim.ptx.syntax import Operand, Register, Symbol, UnsupportedError
+from fusedlab.sim.ptx.bounds import MAX_LOCAL, MAX_WORD
+from fusedlab.sim.ptx.syntax import Operand, Register, Symbol, UnsupportedError, registers_in, widths
 from fusedlab.sim.threads import Threads
 
 MAX_CALL_DEPTH = 256
@@ -53,7 +54,9 @@ def jump_table(op: Op) -> Step:
 
     def step(t: Threads) -> None:
         ways: dict[int, int] = {}
-        for case, bits in _by_value(t, index(t)):
+        cases, cause = index(t), "Usually a `switch` with no `default` meets a value that was taken to be impossible."
+        t.check(cases >= len(op.block.targets), "out-of-bounds", "jumps past the end of a table of cases", cause)
+        for case, bits in _by_value(t, cases):
             target = op.block.targets[case]
             ways[target.order] = ways.get(target.order, 0) | bits
             t.batch.scheduler.send(t, op.block, target, bits)
@@ -86,12 +89,14 @@ def call(op: Op) -> Step:
     program, callee = op.routine.program, op.operands[1]
     if isinstance(callee, Symbol) and callee.name not in program.module.functions:
         if callee.name not in LIBRARY:
-            raise UnsupportedError(f"the external function {callee.name}")
+            raise UnsupportedError(f"the external function {callee.name[:MAX_WORD]}")
         return LIBRARY[callee.name](op)
     op.jumps = True
     op.spread = lambda t: []
     op.need(callee, "as a function")
     address, arguments = op.read(callee, "u64"), _passed(op, op.items(2))
+    _passed(op, op.items(0))
+    given, wanted = widths(registers_in(op.operands[2])), widths(registers_in(op.operands[0]))
 
     def enter(t: Threads, name: str | None, bits: int) -> None:
         if name is None or len(t.frame.path) > 2 * MAX_CALL_DEPTH:
@@ -101,9 +106,17 @@ def call(op: Op) -> Step:
             cause = "A thread's stack is small, and usually the recursion has no case that ends it."
             raise t.error("out-of-bounds", f"{t.place} makes calls more than {MAX_CALL_DEPTH} deep.", cause)
         routine = program.routine(name)
+        if routine.function.is_kernel or given != routine.parameter_widths or wanted not in ((), routine.result_widths):
+            t.mask = t.batch.masks[bits]
+            cause = "Usually a function pointer was cast to another type."
+            raise t.error("launch", f"{t.place} calls a kernel, or a function of other parameters or results.", cause)
         frame = t.frame.child(op, routine)
+        if frame.stack_bytes > MAX_LOCAL:
+            t.mask = t.batch.masks[bits]
+            cause = f"A GPU allows a thread {MAX_LOCAL} bytes, and usually the recursion has no case that ends it."
+            raise t.error("out-of-bounds", f"{t.place} makes calls whose local arrays overflow the stack.", cause)
         frame.enter(t.batch, bits)
-        _hand_over(t, arguments, t.batch.scheduler.threads(frame, bits), range(routine.parameter_count))
+        _hand_over(t, arguments, t.batch.scheduler.threads(frame, bits), range(len(arguments)))
         t.batch.scheduler.start(frame, routine.blocks[0], bits)
 
     if isinstance(callee, Symbol):

@@ -16,7 +16,7 @@ TF32_BITS = 0xFFFFE000
 
 @instruction("cvt")
 def convert(op: Op) -> Step:
-    if len(op.types) != 2:
+    if len(op.types) != 2 or op.type.endswith("x2"):
         raise UnsupportedError("these types")
     target, source = op.types
     if target in INTEGERS:

@@ -11,6 +11,7 @@ import numpy as np
 from fusedlab.sim import floats
 from fusedlab.sim.decode import FLOATS, HALVES, Op, Step, instruction
 from fusedlab.sim.masks import Array
+from fusedlab.sim.ptx.syntax import UnsupportedError
 
 Function = Callable[..., Array]
 NEAREST: dict[str, Function] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
@@ -58,6 +59,8 @@ def arithmetic(op: Op) -> Step:
         return in_float64(op, lambda a, b: np.where(np.abs(b) > 2.0**126, a * np.copysign(0, b), a / b))
     if op.has("approx") and op.type == "f64":
         return in_float64(op, lambda a: _upper_word(1 / _upper_word(a)))
+    if op.type == "f64" and op.has("ftz", "sat"):
+        raise UnsupportedError("a modifier that is for narrower types")
     nearest = NEAREST.get(name) or (_fma64 if op.type == "f64" else _fma32)
     if op.type in FLOATS and mode == "rn" and not op.has("ftz", "sat"):
         return op.compute(nearest)

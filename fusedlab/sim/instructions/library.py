@@ -70,7 +70,7 @@ def _print(t: Threads, who: tuple[int, int], text_address: int, next_argument: i
 
 
 def printf(op: Op) -> Step:
-    readers = [op.read(argument, "s64") for argument in op.items(2)]
+    readers = [op.read(argument, "s64") for argument in op.arguments(2)]
     results = [op.write(result, "s32") for result in op.items(0)]
 
     def step(t: Threads) -> None:
@@ -88,7 +88,7 @@ def printf(op: Op) -> Step:
 
 
 def assert_fail(op: Op) -> Step:
-    message = op.read(op.items(2)[0], "s64")
+    message = op.read(op.arguments(5)[0], "s64")
 
     def step(t: Threads) -> None:
         who = t.mask.first() or (0, 0)

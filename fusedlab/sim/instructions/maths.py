@@ -71,14 +71,15 @@ FUNCTIONS: dict[str, Function] = {
     "lgamma": _one_by_one(math.lgamma, lambda a: np.array(np.inf)),
     "remainder": _one_by_one(math.remainder, lambda a, b: np.array(np.nan)),
 }
+_OF_TWO = ("hypot", "fmod", "atan2", "pow", "fdim", "remainder", "nextafter", "ldexp")
 
 
 def _in_float64(function: Function) -> Function:
     return lambda *values: function(*(value.astype(np.float64) for value in values))
 
 
-def _call(function: Function, type_name: str, op: Op, last_type: str | None = None) -> Step:
-    *others, last = op.items(2)
+def _call(name: str, function: Function, type_name: str, op: Op, last_type: str | None = None) -> Step:
+    *others, last = op.arguments(2 if name in _OF_TWO else 1)
     readers = [*(op.read(argument, type_name) for argument in others), op.read(last, last_type or type_name)]
     writers = [op.write(result, type_name) for result in op.items(0)]
 
@@ -91,9 +92,9 @@ def _call(function: Function, type_name: str, op: Op, last_type: str | None = No
 
 
 def _decoders(suffix: str, type_name: str) -> dict[str, Decoder]:
-    decoders = {name: partial(_call, _in_float64(function), type_name) for name, function in FUNCTIONS.items()}
-    decoders["nextafter"] = partial(_call, np.nextafter, type_name)
-    decoders["ldexp"] = partial(_call, np.ldexp, type_name, last_type="s32")
+    decoders = {name: partial(_call, name, _in_float64(function), type_name) for name, function in FUNCTIONS.items()}
+    decoders["nextafter"] = partial(_call, "nextafter", np.nextafter, type_name)
+    decoders["ldexp"] = partial(_call, "ldexp", np.ldexp, type_name, last_type="s32")
     return {f"__nv_{name}{suffix}": decoder for name, decoder in decoders.items()}
 
 

@@ -48,6 +48,8 @@ def multiply(op: Op) -> Step:
     a, b = Operand(op, 1, _layout(op, "a", a_type)), Operand(op, 2, _layout(op, "b", b_type))
     c = Operand(op, 3, _layout(op, "accumulator", c_type))
     writers = [op.write(item, "b32") for item in op.items(0)]
+    if len(writers) != result.registers:
+        raise UnsupportedError(f"a fragment of {len(writers)} registers")
     op.gate = Meeting("matrix product").gate()
 
     def step(t: Threads) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from fusedlab.sim.decode import immediate_array
 from fusedlab.sim.masks import Array
 from fusedlab.sim.memory.regions import FIRST_TAG, FUNCTION_TAG, SHARED_TAG_SHIFT, TAG_SHIFT, Region, round_up
-from fusedlab.sim.ptx.parser import parse_number
-from fusedlab.sim.ptx.syntax import DTYPES, Function, Module, UnsupportedError, Variable
+from fusedlab.sim.ptx.operands import parse_number
+from fusedlab.sim.ptx.syntax import DTYPES, Function, Immediate, Module, UnsupportedError, Variable, excerpt
 from fusedlab.sim.sources import Sources, source_name
 
 SHARED_TAGS = 127  # further arrays go untagged, and are checked against the whole of shared memory
@@ -66,17 +66,19 @@ class Layout:
         dtype = DTYPES[variable.type]
         content = np.zeros(variable.size // dtype.itemsize, dtype)
         items = re.findall(r"[^,{}]+", "".join(variable.initializer.split()))
-        if all(item.isdigit() for item in items):
-            content[: len(items)] = [int(item) for item in items]
+        if len(items) > len(content):
+            raise UnsupportedError(f"the {len(items)} values of {excerpt(variable.name)}, which holds {len(content)}")
+        if all(len(item) < 19 and item.isascii() and item.isdigit() for item in items):
+            content[: len(items)] = np.array([int(item) for item in items]).astype(dtype)
         else:
             content[: len(items)] = [self._initial_value(item, dtype) for item in items]
         return content.view(np.uint8)
 
     def _initial_value(self, text: str, dtype: np.dtype[np.generic]) -> object:
-        if match := re.fullmatch(r"(?:(0x[0F]+)\()?(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(\d+))?\)?", text):
+        if match := re.fullmatch(r"(?:(0x[0F]+)\()?(?:generic\()?([A-Za-z_$][\w$]*)\)?(?:\+(\d{1,18}))?\)?", text):
             if match[2] not in self.addresses:
-                raise UnsupportedError(f"a variable that starts as the address of {match[2]}")
+                raise UnsupportedError(f"a variable that starts as the address of {excerpt(match[2])}")
             address = self.addresses[match[2]] + int(match[3] or 0)
             byte = int(match[1] or "0", 16)  # a packed struct takes an address one byte at a time
-            return (address & byte) // (byte & -byte) if byte else address
+            return immediate_array(Immediate((address & byte) // (byte & -byte) if byte else address), dtype)[0, 0]
         return immediate_array(parse_number(text), dtype)[0, 0]

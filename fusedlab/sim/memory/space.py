@@ -117,6 +117,8 @@ class AddressSpace:
                 known = 0 <= tag - FIRST_TAG < len(self._tagged)
                 return self._tagged[tag - FIRST_TAG] if known else None, tag << TAG_SHIFT
             window = SHARED_WINDOW
+        if abs(address - window) >> TAG_SHIFT:
+            return None, window
         tag = (address + (1 << SHARED_TAG_SHIFT - 1)) % 2**32 >> SHARED_TAG_SHIFT
         return self._shared[tag] if tag < len(self._shared) else None, window + (tag << SHARED_TAG_SHIFT)
 

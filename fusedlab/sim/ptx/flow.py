@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from fusedlab.sim.ptx.syntax import Instruction, Register, Symbol, UnsupportedError
+from fusedlab.sim.ptx.bounds import MAX_DEPTH, MAX_LASTING_REGISTERS, MAX_LIVENESS_BITS
+from fusedlab.sim.ptx.syntax import Garbled, Instruction, Register, Symbol, UnsupportedError, excerpt
 
 ENDS_BLOCK = ("bra", "brx", "call", "ret", "exit", "trap")
 
@@ -26,6 +28,10 @@ class Block:
     @property
     def successors(self) -> list["Block"]:
         return self.targets if self.next is None else [*self.targets, self.next]
+
+    @cached_property
+    def positions(self) -> dict[Instruction, int]:
+        return {instruction: index for index, instruction in enumerate(self.instructions)}
 
     def downstream(self) -> set["Block"]:
         """The blocks that can follow this one without going round a loop."""
@@ -63,12 +69,24 @@ def split(
 
     for block in blocks:
         last = block.instructions[-1]
-        if last.opcode.startswith(("bra", "brx")) and isinstance(label := last.operands[-1], Symbol):
-            names = jump_tables.get(label.name, [label.name])
-            if not labels.keys() >= set(names):
-                raise UnsupportedError(f"a jump to {label.name}, which is nowhere")
-            block.targets = [labels[name] for name in names]
+        for name in _jumps_to(last, jump_tables):
+            if name not in labels:
+                raise UnsupportedError(f"a jump to {excerpt(name)}, which is nowhere", last.locations)
+            block.targets.append(labels[name])
     return _in_order(blocks[0])
+
+
+def _jumps_to(instruction: Instruction, jump_tables: dict[str, list[str]]) -> list[str]:
+    match instruction.opcode.partition(".")[0], instruction.operands:
+        case "bra", (Symbol(label, 0),):
+            return [label]
+        case "brx", (_, Symbol(table, 0)) if jump_tables.get(table):
+            return jump_tables[table]
+        case "bra" | "brx", operands:
+            causes = (operand.what for operand in operands if isinstance(operand, Garbled))
+            cause = next(causes, "no label, or table of labels, to go to")
+            raise UnsupportedError(f"a jump with {cause}", instruction.locations)
+    return []
 
 
 def _in_order(entry: Block) -> list[Block]:
@@ -76,7 +94,7 @@ def _in_order(entry: Block) -> list[Block]:
     rank = {block: index for index, block in enumerate(blocks)}
     sources: dict[Block, list[Block]] = {block: [] for block in blocks}
     for block in blocks:
-        for successor in block.successors:
+        for successor in dict.fromkeys(block.successors):
             sources[successor].append(block)
 
     enclosing: dict[Block, list[int]] = {block: [] for block in blocks}  # the loops around it, outermost first
@@ -91,8 +109,10 @@ def _in_order(entry: Block) -> list[Block]:
                 todo += sources[block]
         for block in members:
             enclosing[block].append(rank[header])
+            if len(enclosing[block]) > MAX_DEPTH:
+                raise UnsupportedError(f"loops that nest more than {MAX_DEPTH} deep", block.instructions[0].locations)
         header.loop = sorted(members, key=rank.__getitem__)
-        if len(set(ends)) > 1:
+        if len(ends) > 1:
             latch = _common_latch(header, ends)
             rank[latch], enclosing[latch] = len(blocks), list(enclosing[header])
             blocks.append(latch)
@@ -130,19 +150,24 @@ def find_live_registers(blocks: list[Block], first: list[Register]) -> dict[Regi
     """Numbers the registers whose values outlast a block, starting with `first`, and fills in each block's `live`."""
     slots = {register: slot for slot, register in enumerate(first)}
     written: dict[Block, set[Register]] = {}
+    needed: dict[Block, set[int]] = {}
     for block in blocks:
-        written[block] = set()
+        written[block], needed[block] = set(), set()
         for instruction in block.instructions:
             reads, writes = instruction.reads, instruction.writes
             for register in reads:
                 if register not in written[block]:
-                    block.live |= 1 << slots.setdefault(register, len(slots))
+                    needed[block].add(slots.setdefault(register, len(slots)))
             if instruction.guard is None:
                 written[block].update(writes)
             if instruction.guard or instruction.opcode.startswith("call"):  # these write for some threads at a time
                 for register in writes:
                     slots.setdefault(register, len(slots))
 
+    if len(slots) > MAX_LASTING_REGISTERS or len(slots) * len(blocks) > MAX_LIVENESS_BITS:
+        raise UnsupportedError(f"a function so large that {len(slots):,} registers last across {len(blocks):,} blocks")
+    for block in blocks:
+        block.live = sum(1 << slot for slot in needed[block])
     survives = {block: ~sum(1 << slots[r] for r in written[block] if r in slots) for block in blocks}
     changed = True
     while changed:

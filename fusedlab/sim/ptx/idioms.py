@@ -43,26 +43,36 @@ def is_spin(header: Block) -> bool:
     return any(instruction.opcode.startswith("ld.volatile") for instruction in control_slice(header))
 
 
-def _swaps(instruction: Instruction, swappers: Collection[str]) -> bool:
-    if instruction.opcode.startswith("call"):
-        return any(isinstance(operand, Symbol) and operand.name in swappers for operand in instruction.operands)
+def _callees(instruction: Instruction) -> list[str]:
+    if not instruction.opcode.startswith("call"):
+        return []
+    return [operand.name for operand in instruction.operands if isinstance(operand, Symbol)]
+
+
+def _is_swap(instruction: Instruction) -> bool:
     return instruction.opcode.startswith("atom") and ".cas" in instruction.opcode
 
 
 def swapping_functions(functions: list[Function]) -> set[str]:
     """The functions that do a compare-and-swap, or call one that does."""
+    callers: dict[str, list[str]] = {}
+    todo: list[str] = []
+    for function in functions:
+        for instruction in function.body:
+            if isinstance(instruction, Instruction):
+                for callee in _callees(instruction):
+                    callers.setdefault(callee, []).append(function.name)
+                if _is_swap(instruction):
+                    todo.append(function.name)
     found: set[str] = set()
-    while fresh := {
-        function.name
-        for function in functions
-        if function.name not in found and any(isinstance(i, Instruction) and _swaps(i, found) for i in function.body)
-    }:
-        found |= fresh
+    while todo:
+        found.add(name := todo.pop())
+        todo += callers.pop(name, ())
     return found
 
 
 def first_guesses(body: list[Instruction], swappers: Collection[str]) -> set[Instruction]:
     """The loads whose value a compare-and-swap then checks. A stale one only costs another try."""
-    swaps = [instruction for instruction in body if _swaps(instruction, swappers)] if swappers else []
-    expected = [register for swap in swaps for register in registers_in(swap.operands[2])]
+    swaps = [i for i in body if _is_swap(i) or any(name in swappers for name in _callees(i))] if swappers else []
+    expected = [register for swap in swaps for register in registers_in(*swap.operands[2:3])]
     return set(_slice(body, expected, through_loads=False)) if expected else set()

@@ -1,5 +1,6 @@
 """The parts of a PTX module."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,10 +16,23 @@ DTYPES: dict[str, np.dtype[np.generic]] = {
     "pred": np.dtype("bool"),
 }
 WRITES_NOTHING = ("bra", "brx", "ret", "bar", "barrier", "nanosleep")
+_MOST_SHOWN = 100
+
+Location = tuple[int, int]  # file number, line
 
 
 class UnsupportedError(Exception):
-    """The PTX asks for something that the simulator lacks. The text says what."""
+    """The PTX is malformed, or asks for something that the simulator lacks. The text says what."""
+
+    def __init__(self, what: str = "", locations: tuple[Location, ...] = ()) -> None:
+        super().__init__(what)
+        self.locations = locations
+
+
+def excerpt(text: str) -> str:
+    """The start of some PTX, on one line, for a message."""
+    shown = " ".join(text[:_MOST_SHOWN].split())
+    return f"`{shown}{'...' if len(text) > _MOST_SHOWN else ''}`"
 
 
 class Register(NamedTuple):
@@ -59,8 +73,14 @@ class Address:
     coordinates: Group | None = None  # of a tensor copy
 
 
-Operand = Register | Negated | Immediate | Symbol | Group | Address
-Location = tuple[int, int]  # file number, line
+@dataclass(frozen=True)
+class Garbled:
+    """Stands for an operand that cannot be read or used."""
+
+    what: str
+
+
+Operand = Register | Negated | Immediate | Symbol | Group | Address | Garbled
 
 
 @dataclass(eq=False, slots=True)
@@ -108,9 +128,13 @@ class Function:
 class Module:
     target: str
     is_debug: bool
-    files: dict[int, str]
     variables: dict[str, Variable]
     functions: dict[str, Function]
+
+
+def widths(registers: Iterable[Register]) -> tuple[int, ...]:
+    """In bytes, and 0 for a type that the simulator lacks."""
+    return tuple(DTYPES[register.type].itemsize if register.type in DTYPES else 0 for register in registers)
 
 
 def registers_in(*operands: Operand | None) -> tuple[Register, ...]:
