@@ -50,6 +50,8 @@ def _requirement(source: str) -> str:
         problem = "it must end in .whl, or be a repository's URL with git+ before it, as in git+https://"
     elif not _PLAIN.fullmatch(source) or source.startswith("-") or (is_url and " " in source):
         problem = "it holds a character that a shell or pip would misread. In a URL, write a space as %20"
+    elif is_url:  # an older pip takes no such URL without a host
+        return f"fusedlab[lessons] @ {source.replace('git+file:///', 'git+file://localhost/')}"
     else:
-        return f"fusedlab[lessons] @ {source}" if is_url else f"{source}[lessons]"
+        return f"{source}[lessons]"
     raise typer.BadParameter(problem, param_hint="--install-from")

@@ -51,7 +51,7 @@ def test_a_handout_overwrites_nothing_and_warns_of_answers(fusedlab, tmp_path):
 @pytest.mark.parametrize(
     ("source", "requirement"),
     [
-        ("git+file:///srv/fusedlab.git@v1", "fusedlab[lessons] @ git+file:///srv/fusedlab.git@v1"),
+        ("git+file:///srv/fusedlab.git@v1", "fusedlab[lessons] @ git+file://localhost/srv/fusedlab.git@v1"),
         (
             "file:///a%20b/f-1-py3-none-any.whl?dl=1&k=2",
             "fusedlab[lessons] @ file:///a%20b/f-1-py3-none-any.whl?dl=1&k=2",
