@@ -179,7 +179,7 @@ def become(arguments: list[str]) -> None:
     if os.name == "nt":  # its exec would give the terminal back while the command still runs
         signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the command's to answer
         sys.exit(subprocess.call([PYTHON, *arguments]))
-    os.execv(PYTHON, [PYTHON, *arguments])
+    os.execv(PYTHON, [str(PYTHON), *arguments])
 
 
 def main(words: list[str]) -> None:
