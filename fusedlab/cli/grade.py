@@ -28,7 +28,7 @@ def grade(
     from fusedlab.cli import health
     from fusedlab.workbook.grading import answers, marking, report, text
 
-    if math.isnan(timeout):
+    if math.isnan(timeout):  # which older versions of typer take to lie in any range
         fail("--timeout must be a number of seconds")
     learners = _learners(folder, out)
     try:

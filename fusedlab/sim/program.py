@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 
+import numpy as np
+
 import fusedlab.sim.instructions  # noqa: F401  (fills the registry)
 from fusedlab.errors import KernelError
 from fusedlab.sim.decode import ADVICE
@@ -66,7 +68,7 @@ class Program:
 @contextmanager
 def _reading(sources: Sources) -> Iterator[None]:
     try:
-        with collector_paused():
+        with collector_paused(), np.errstate(all="ignore"):  # a variable's first value may not fit its type
             yield
     except UnsupportedError as error:
         place = sources.place(error.locations)

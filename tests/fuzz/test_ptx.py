@@ -101,6 +101,8 @@ MALFORMED = {
     "add.s32 %r1, %r2, " + "9" * 5000 + ";": "the constant `999",
     "shl.f32 %r1, %r2, 1;": "this type",
     "red.and.b32.f32 [%d1], 1;": "this type",
+    "abs.sat.s32 %r1, %r1;": "this type",
+    "cvt.rn.tf32.bf16 %r1, %h1;": "this type",
     "abs.s32.s16 %h1, %h1;": "so many types",
     "cvt.f32.f16x2 %r1, %r1;": "these types",
     "div.rn.ftz.f64 %d2, %d2, %d2;": "narrower types",
@@ -131,6 +133,7 @@ MALFORMED = {
     ".shared .align 0 .b32 a;": "that alignment",
     ".shared .align 1099511627776 .b32 a[];": "that alignment",
     "ld.local.b32 %r1, [depot+4]; mov.u64 %d2, depot+4;": "an offset to a .local variable",
+    ".local .b32 a;": "a second .local variable",
     ".local .b32 a[];": "no size",
     ".local .b32 a" + "[4294967296]" * 3 + ";": "impossible size",
     ".loc one\n": "the location `one`",
@@ -154,7 +157,7 @@ IMPOSSIBLE = {
     "} ret;": ("unsupported", "outside any function"),
     ".global .b32 a[1] = {1, 2}; mov.u64 %d2, a;": ("unsupported", "the 2 values of `a`"),
     ".global .b8 a[1099511627776]; mov.u64 %d2, a;": ("launch", "too large to simulate"),
-    ".local .b8 unused[1099511627776];": ("launch", "local arrays take"),
+    "call g; } .func g() { .local .b8 unused[1099511627776];": ("launch", "local arrays take"),
     ".param .b8 a[1099511627776]; call f, (a);": ("unsupported", "more than 262,144 registers"),
     "one: ret; all: .branchtargets " + "one, " * 600 + "one;" + "brx.idx %r1, all;" * 600: ("unsupported", "targets"),
     ".reg .b32 %q<40000>;" + "".join(f"st.b32 [0], %q{n};" for n in range(33000)): ("unsupported", "so large"),
@@ -181,9 +184,11 @@ def test_recursion_cannot_take_more_local_memory_than_a_thread_has():
         launch(framed("call f;").replace(".entry", function), threads=1)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_value_too_wide_for_its_variable_is_cut():
     body = ".global .u8 a[2] = {257, -1}; ld.global.u16 %r1, [a]; st.global.b32 [%d1], %r1;"
     assert launch(framed(body))[0] == 0xFF01
+    assert launch(framed(body.replace(".u8 a[2] = {257, -1}", ".f16 a = 0xFFFFFF")))[0] == 0x7C00  # infinity
 
 
 def test_a_garbled_operand_matters_only_when_it_is_reached():

@@ -12,6 +12,7 @@ NUMBERS = ["0", "1", "2", "3", "-1", "-4", "16", "33", "255", "65536", "42949672
 NUMBERS += ["9" * 5000, "0x7fffffffffffffff", "0x3fffffffffffffff", "0xffffffffffffffff", "-9223372036854775808"]
 NUMBERS += ["08", "0x", "0f", "0f7FC00000", "0dFFF0000000000000", "1.5", "1e999", "1U", "٣"]
 MARKS = [*'{}[]()<>,;:|!@+-=._"%\0é\n', "/*", "//", "{}", "[]", "()", "%tid.x", "%SP", "WARP_SZ", "{" * 99, "[" * 2000]
+MODIFIERS = ["sat", "relu", "cc", "ftz", "approx", "rn", "rz", "rna", "rzi", "lo", "hi", "wide", "and", "v2", "shared"]
 DECLARATIONS = [
     ".reg .TYPE %r<NUMBER>;",
     ".reg .TYPE REGISTER;",
@@ -55,7 +56,7 @@ def mangled(ptx, chance, opcodes=()):
         return line[: part.start()] + make(part[0]) + line[part.end() :]
 
     def modifier(_):
-        return "." + chance.choice([*chance.choice(opcodes).split(".")[1:], "sat"])
+        return "." + chance.choice([*chance.choice(opcodes).split(".")[1:], chance.choice(MODIFIERS)])
 
     def new_instruction(line):
         opcode = chance.choice([chance.choice(opcodes), filled(chance.choice(sorted(REGISTRY)) + ".TYPE")])
@@ -118,7 +119,8 @@ def plausible(opcodes, chance):
     parts = chance.choice(opcodes).split(".")
     for _ in range(chance.choice([0, 0, 1, 1, 2])):
         index, kin = chance.randrange(1, len(parts) + 1), [o for o in opcodes if o.startswith(parts[0][:3])]
-        new = chance.choice([[], [chance.choice(list(DTYPES))], chance.choice(kin or opcodes).split(".")[1:][-2:-1]])
+        borrowed = chance.choice(kin or opcodes).split(".")[1:][-2:-1]
+        new = chance.choice([[], [chance.choice(list(DTYPES))], [chance.choice(MODIFIERS)], borrowed])
         parts[index : index + chance.randrange(2)] = new
     opcode = ".".join(parts)
     if not (found := look_up(opcode)):

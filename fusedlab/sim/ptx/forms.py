@@ -21,7 +21,7 @@ _NUMBER = frozenset(DTYPES) - {"pred", "tf32"} - _PAIRS
 _STORED = _NUMBER | {"tf32"}
 _ANY = None
 
-# By a name in the registry. Where a modifier follows the name, that form is for the opcodes that have it.
+# By a name in the registry. After a +, a modifier or an earlier type: that form is for the opcodes that have it.
 _TABLE: dict[str, tuple[frozenset[str] | None, str]] = {
     "add sub min max": (_NUMBER | _PAIRS, "d a a"),
     "div rem mul mul24 addc subc copysign": (_NUMBER, "d a a"),
@@ -49,6 +49,7 @@ _TABLE: dict[str, tuple[frozenset[str] | None, str]] = {
     "mov": (_ANY, "{d.} {a.}"),
     "cvt": (_STORED, "d* a*"),
     "cvt+f16x2 cvt+bf16x2": (_STORED, "d* a* a*"),
+    "cvt+tf32": (frozenset({"tf32", "f32"}), "d a"),
     "cvta": (_WIDE, "d a"),
     "isspacep": (_ANY, "dp a64"),
     "local": (_WIDE, "d a n"),
@@ -59,7 +60,6 @@ _TABLE: dict[str, tuple[frozenset[str] | None, str]] = {
     "atom+cas": (_INTEGER, "d m a a"),
     "red": (_NUMBER, "m a"),
     "red+and red+or red+xor red+inc red+dec": (_WIDE, "m a"),
-    "red+cas": (frozenset(), ""),
     "bra": (_ANY, "a*"),
     "brx.idx": (_ANY, "a32 a*"),
     "call": (_ANY, "{d.} a64 {a.}"),
@@ -98,6 +98,7 @@ _TABLE: dict[str, tuple[frozenset[str] | None, str]] = {
     "wmma.load": (_ANY, "{d*} m a32?"),
     "wmma.store": (_ANY, "m {a*} a32?"),
     "wmma.mma mma": (_ANY, "{r*} {a*} {a*} {a*}"),
+    "red+cas abs+sat abs+relu abs+cc neg+sat neg+relu neg+cc": (frozenset(), ""),  # PTX has none of these
     "wgmma.mma_async": (_ANY, "{r32} {a*} a64 a. n? n? n? n?"),
 }
 FORMS = {name: (types, words.split()) for names, (types, words) in _TABLE.items() for name in names.split()}

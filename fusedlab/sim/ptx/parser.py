@@ -160,6 +160,9 @@ class _BodyParser:
                 self.tables[label] = re.findall(r"[\w$%]+", text)[1:], self.scope
         elif not text.startswith(_WITHOUT_EFFECT):
             variable = parse_variable(text)
+            # A compiler declares one for the whole frame, and the simulator knows no other.
+            if variable.space == "local" and any(v.space == "local" for v in self.function.variables.values()):
+                raise UnsupportedError(f"{excerpt(variable.name)}, a second .local variable in one function")
             name = self._declare(variable.name)
             self.function.variables[name] = replace(variable, name=name)
 

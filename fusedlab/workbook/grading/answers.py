@@ -76,8 +76,9 @@ def _last_answers(
 
 
 def _text(source: object) -> str | None:
-    lines = source if isinstance(source, list) else [source]
-    return "".join(lines) if all(isinstance(line, str) for line in lines) else None
+    if isinstance(source, list) and all(isinstance(line, str) for line in source):
+        return "".join(source)
+    return source if isinstance(source, str) else None
 
 
 def _cells(content: bytes, values: Allowance) -> list[object]:
