@@ -19,3 +19,4 @@ pygments_style, pygments_dark_style = "default", "github-dark"  # both colour a 
 html_static_path = ["static"]
 html_css_files = ["book.css"]
 html_copy_source = html_show_copyright = html_use_index = False
+html_show_search_summary = False  # an excerpt could quote a solution, and cannot be fetched from a disk
