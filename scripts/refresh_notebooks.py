@@ -17,6 +17,7 @@ from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode
 
 from fusedlab.paths import NOTEBOOKS
+from fusedlab.runtime import compiler
 from fusedlab.workbook import cells, exercise
 
 METADATA = {
@@ -68,7 +69,10 @@ def refresh(path: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", nargs="*", type=Path)
-    results = [refresh(path) for path in parser.parse_args().paths or sorted(NOTEBOOKS.glob("*.ipynb"))]
+    paths = parser.parse_args().paths
+    if not compiler.assembles():
+        sys.exit("The stored lessons show counts of registers, so refreshing them needs NVRTC.")
+    results = [refresh(path) for path in paths or sorted(NOTEBOOKS.glob("*.ipynb"))]
     sys.exit(0 if all(results) else 1)
 
 

@@ -111,7 +111,7 @@ class Answer:
         names = list(self.exercise.cases[0])
         if len(arguments) > len(names):
             raise TypeError(f"{self.exercise.name} takes {', '.join(names)}, and got {len(arguments)} arguments")
-        case = Case(dict(**dict(zip(names, arguments, strict=False)), **keywords)).drawn()
+        case = Case.of(dict(**dict(zip(names, arguments, strict=False)), **keywords)).drawn()
         with context.simulate(self.exercise.simulated_arch), Poisoning():
             return case.call(functools.partial(self.exercise.launch, self.kernels))
 

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from fusedlab import Kernel, workbook
 from fusedlab.workbook import Random, pictures
 
+pytestmark = pytest.mark.both_compilers
+
 SOURCE = """
 __global__ void reverse_pairs(const float4* x, float4* y) {
   const float4 v = x[threadIdx.x];

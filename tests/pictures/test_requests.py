@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from fusedlab import Kernel
 from fusedlab.workbook import pictures
 
+pytestmark = pytest.mark.both_compilers
+
 SOURCE = """template <typename T> __global__ void gather(const T* x, T* y, int stride, int shift) {
   __shared__ T tile[1100];
   const int source = threadIdx.x * stride / 2 + shift;

@@ -7,6 +7,8 @@ import torch
 from fusedlab import Kernel, workbook
 from fusedlab.workbook import Random, pictures
 
+pytestmark = pytest.mark.both_compilers
+
 BRANCHES = r"""__global__ void branches(float* y) {
   const int t = threadIdx.x;  // costs $1, or $\frac{1}{ — é 漢
   if (t >= 32 && t < 40) {

@@ -17,12 +17,17 @@ MOST_LINES_IN_A_GAP = 18
 
 @each_exercise()
 def test_solution_passes(exercise, device):
-    """Through clang, the lessons' own test checks each solution."""
     if device == "cuda" and (reason := measure.lacks(exercise.arch)):
         pytest.skip(reason)
     verdict = exercise.check(exercise.solution, device=device)
     assert verdict.passed, verdict
     assert "no fusedlab kernel" not in str(verdict)
+
+
+@pytest.mark.clang
+@each_exercise()
+def test_solution_passes_through_clang(exercise):
+    test_solution_passes(exercise, "cpu")
 
 
 @pytest.mark.both_compilers

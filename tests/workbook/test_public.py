@@ -96,3 +96,11 @@ def test_a_solution_uses_only_the_public_names_of_our_headers(exercise):
     used = set(map("".join, defined)) & set(re.findall(r"\w+", code))
     assert used <= {name for header in included for name in re.findall(r"`(\w+)`", promised[header])}
     assert bool(used) == bool(included)
+
+
+def test_an_answer_refuses_spare_and_repeated_arguments():
+    relu, x = workbook.shipped("relu"), workbook.Random(3)
+    with pytest.raises(TypeError, match="relu takes x, and got 2"):
+        relu(x, x)
+    with pytest.raises(TypeError, match=r"multiple values .* 'x'"):
+        relu(x, x=x)

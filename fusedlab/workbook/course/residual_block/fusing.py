@@ -14,10 +14,10 @@ from fusedlab.workbook.course.residual_block.ladder import BLOCK_LADDER, launch_
 from fusedlab.workbook.course.residual_block.op import (
     block,
     case,
+    eval_norm,
     launch_on_load,
     launch_on_store,
     norm_relu_conv,
-    normalized,
     same_conv,
     same_padding,
 )
@@ -33,7 +33,7 @@ def _with_a_nan(x: Tensor) -> Tensor:
 
 def _padded_first(x: Tensor, weight: Tensor, dilation: int, **norm: Any) -> Tensor:
     padded = functional.pad(x, (same_padding(weight, dilation),) * 2)
-    return conv1d(normalized(padded, **norm).relu(), weight, dilation, 0)
+    return conv1d(eval_norm(padded, **norm).relu(), weight, dilation, 0)
 
 
 def _activating(activated: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -67,33 +67,33 @@ NORM_RELU_ON_LOAD = Exercise(
             "BatchNorm and ReLU, so a slot outside the signal must hold exactly 0.",
             like=_padded_first,
         ),
-        Slip("The ReLU is missing.", like=_activating(normalized)),
-        Slip("The ReLU comes after BatchNorm, not before.", like=_activating(lambda x, **n: normalized(x.relu(), **n))),
+        Slip("The ReLU is missing.", like=_activating(eval_norm)),
+        Slip("The ReLU comes after BatchNorm, not before.", like=_activating(lambda x, **n: eval_norm(x.relu(), **n))),
         Slip("The tile holds the plain input. Apply BatchNorm and ReLU to it.", like=_activating(lambda x, **n: x)),
         Slip(
             "The ReLU turns NaN into 0, as `fmaxf` and `value > 0 ? value : 0` do. PyTorch keeps it, so that a broken "
             "run shows. Write `value < 0.0f ? 0.0f : value`.",
-            like=_activating(lambda x, **n: normalized(x, **n).relu().nan_to_num()),
+            like=_activating(lambda x, **n: eval_norm(x, **n).relu().nan_to_num()),
         ),
         Slip(
             "Divide by the square root of `variance + eps`, not by the variance itself.",
             like=_activating(
-                lambda x, variance, eps, **n: normalized(x, variance=(variance + eps) ** 2, eps=_NO_EPS, **n).relu()
+                lambda x, variance, eps, **n: eval_norm(x, variance=(variance + eps) ** 2, eps=_NO_EPS, **n).relu()
             ),
         ),
         Slip(
             "`rsqrtf` is already 1 over the root, so multiply by it.",
             like=_activating(
-                lambda x, variance, eps, **n: normalized(x, variance=1 / (variance + eps), eps=_NO_EPS, **n).relu()
+                lambda x, variance, eps, **n: eval_norm(x, variance=1 / (variance + eps), eps=_NO_EPS, **n).relu()
             ),
         ),
         Slip(
             "`eps` is missing. It is added to the variance, inside the square root.",
-            like=_activating(lambda x, eps, **n: normalized(x, eps=_NO_EPS, **n).relu()),
+            like=_activating(lambda x, eps, **n: eval_norm(x, eps=_NO_EPS, **n).relu()),
         ),
         Slip(
             "`beta` is missing. It is added last, before the ReLU.",
-            like=_activating(lambda x, beta, **n: normalized(x, beta=0 * beta, **n).relu()),
+            like=_activating(lambda x, beta, **n: eval_norm(x, beta=0 * beta, **n).relu()),
         ),
         Slip("Write every slot below `tile_length`, with 0 for the padding.", kind="uninitialized"),
         Slip("Test `source` before loading `signal[source]`, and stay below `tile_length`.", kind="out-of-bounds"),
@@ -115,7 +115,7 @@ NORM_RELU_ON_LOAD = Exercise(
 
 
 def _with_activated_residual(x: Tensor, weight: Tensor, bias: Tensor, dilation: int, **norm: Any) -> Tensor:
-    return block(x, weight, bias, dilation, **norm) - x + normalized(x, **norm).relu()
+    return block(x, weight, bias, dilation, **norm) - x + eval_norm(x, **norm).relu()
 
 
 RESIDUAL_ON_STORE = Exercise(

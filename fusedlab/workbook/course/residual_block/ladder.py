@@ -9,7 +9,7 @@ from torch import Tensor
 from fusedlab.workbook.cases import Random
 from fusedlab.workbook.course.common import kernels_of
 from fusedlab.workbook.course.conv1d.memory import CONV1D_REGISTER_BLOCKED
-from fusedlab.workbook.course.residual_block.op import block, case, launch_on_load, normalized, same_padding
+from fusedlab.workbook.course.residual_block.op import block, case, eval_norm, launch_on_load, same_padding
 from fusedlab.workbook.declaration import Kernels
 from fusedlab.workbook.timing.ladder import Ladder, Rung, calling
 
@@ -22,7 +22,7 @@ def _prepare_unfused(x: Tensor, weight: Tensor, bias: Tensor, dilation: int, **n
     """The same convolution as the fused kernels', with PyTorch's kernels around it."""
     conv = functools.partial(CONV1D_REGISTER_BLOCKED.launch, kernels_of(CONV1D_REGISTER_BLOCKED.file))
     padding = same_padding(weight, dilation)
-    return lambda: x + (conv(normalized(x, **norm).relu(), weight, dilation, padding)["y"] + bias[:, None])
+    return lambda: x + (conv(eval_norm(x, **norm).relu(), weight, dilation, padding)["y"] + bias[:, None])
 
 
 def _prepare_module(x: Tensor, weight: Tensor, bias: Tensor, dilation: int, **norm: Any) -> Callable[[], Tensor]:

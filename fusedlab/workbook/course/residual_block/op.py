@@ -21,16 +21,16 @@ def same_conv(x: Tensor, weight: Tensor, dilation: int) -> Tensor:
     return conv1d(x, weight, dilation, same_padding(weight, dilation))
 
 
-def normalized(x: Tensor, mean: Tensor, variance: Tensor, gamma: Tensor, beta: Tensor, eps: float) -> Tensor:
+def eval_norm(x: Tensor, mean: Tensor, variance: Tensor, gamma: Tensor, beta: Tensor, eps: float) -> Tensor:
     return functional.batch_norm(x, mean, variance, gamma, beta, eps=eps)
 
 
 def norm_relu_conv(x: Tensor, weight: Tensor, dilation: int, **norm: Any) -> Tensor:
-    return same_conv(normalized(x, **norm).relu(), weight, dilation)
+    return same_conv(eval_norm(x, **norm).relu(), weight, dilation)
 
 
 def block(x: Tensor, weight: Tensor, bias: Tensor, dilation: int, **norm: Any) -> Tensor:
-    activated = normalized(x, **norm).relu()
+    activated = eval_norm(x, **norm).relu()
     return x + functional.conv1d(activated, weight, bias, padding=same_padding(weight, dilation), dilation=dilation)
 
 
