@@ -10,7 +10,7 @@ from functools import cached_property
 
 from fusedlab.sim.ptx.syntax import Location
 
-COMMENT = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|'\\?"'|"(?:\\.|[^"\\\n])*+"?""", re.DOTALL)
+COMMENT = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|'\\?"'|"(?>(?:\\.|[^"\\\n])*)"?""", re.DOTALL)
 MAX_DECLARATION = 2000  # characters
 SIZES = {"char": 1, "bool": 1, "short": 2, "half": 2, "__half": 2, "__nv_bfloat16": 2, "int": 4, "unsigned": 4}
 SIZES |= {"float": 4, "long": 8, "double": 8, "size_t": 8, "float2": 8, "int2": 8, "float4": 16, "int4": 16}

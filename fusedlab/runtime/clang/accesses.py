@@ -7,7 +7,7 @@ _WIDENED_LOAD = re.compile(
     r'\t\.pragma "used_bytes_mask (?P<mask>\w+)";\n\t(?P<load>ld[\w.:]*)\.v\d\.(?P<type>[a-z](?P<bits>\d+))\s+'
     r"\{(?P<results>.*)\}, \[(?P<base>[^+\]]*)(?:\+(?P<offset>-?\d+))?\];"
 )
-_DEVICE_FUNCTION = re.compile(r"^((?:\.\w+ )?\.func [^{;]*\{\n)((?:(?!\}$).*\n)*+)", re.MULTILINE)
+_DEVICE_FUNCTION = re.compile(r"^((?:\.\w+ )?\.func [^{;]*\{\n)((?:(?!\}$).*\n)*)", re.MULTILINE)
 _STRUCT_PARAMETER = re.compile(r"\.b8 ([\w$]+)\[(\d+)\]")
 _FRAME = re.compile(r"\t\.local .*\s(__local_depot\d+)\[(\d+)\];\n\t\.reg \.b64\s+%SP;\n\t\.reg \.b64\s+%SPL;\n")
 _ALIGNMENT = 16

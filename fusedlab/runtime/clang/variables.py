@@ -17,7 +17,7 @@ _PLACE = r"ptr %(?P<name>[\w.]+), align \d+(?:, (?P<line>!dbg !\d+))?.*$"
 _LOAD = re.compile(rf"^  (?P<value>%[\w.]+) = load (?P<type>\w+), {_PLACE}", re.MULTILINE)
 _STORE = re.compile(rf"^  store (?P<type>\w+) (?P<value>.*), {_PLACE}", re.MULTILINE)
 _LIFETIME = re.compile(r"^  call void @llvm\.lifetime\..*\n", re.MULTILINE)
-_FUNCTION = re.compile(r"^(define .*\{\n)((?:(?!\}$).*\n)*+)", re.MULTILINE)
+_FUNCTION = re.compile(r"^(define .*\{\n)((?:(?!\}$).*\n)*)", re.MULTILINE)
 
 
 def separated(module: str) -> str:
