@@ -152,8 +152,3 @@ class Lanes:
         blocks = np.broadcast_to(self.block, self.shape)[:, ::WARP].ravel()
         warps = np.broadcast_to(self.thread, self.shape)[:, ::WARP].ravel() // WARP
         return list(zip(blocks.tolist(), warps.tolist(), strict=True))
-
-    def who(self, position: tuple[int, ...]) -> tuple[int, int]:
-        """The (block, thread) at an index into a packed array."""
-        block, thread = (int(np.broadcast_to(part, self.shape)[position[-2:]]) for part in (self.block, self.thread))
-        return block, thread

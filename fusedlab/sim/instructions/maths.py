@@ -26,14 +26,14 @@ def _one_by_one(function: Callable[..., float], otherwise: Function) -> Function
         except (ValueError, OverflowError):
             return float(otherwise(*map(np.float64, values)))
 
-    return lambda *values: np.asarray(np.vectorize(apply, otypes=[np.float64])(*values))
+    return np.vectorize(apply, otypes=[np.float64])
 
 
 def _sin_pi(a: Array) -> Array:
     """The angle is reduced before it is multiplied, so that whole numbers give exact zeros."""
     turns = np.rint(a)
     sine = np.sin(np.pi * (a - turns)) * (1 - 2 * (turns % 2))
-    return np.where(a == turns, np.copysign(a - turns, a), sine)
+    return np.asarray(np.where(a == turns, np.copysign(a - turns, a), sine))
 
 
 def _cos_pi(a: Array) -> Array:
