@@ -72,7 +72,8 @@ def _reading(sources: Sources) -> Iterator[None]:
             yield
     except UnsupportedError as error:
         place = sources.place(error.locations)
-        headline = f"{f'at {place}, ' if place != Place() else ''}the simulator cannot read {error}."
+        where = "" if place == Place() else f"at {place}, "
+        headline = f"{where}the simulator cannot read {error}."
         listing = "\n".join(f"  {label} | {text}" for label, text in sources.quote(place))
         raise KernelError("unsupported", "\n\n".join(filter(None, [headline, listing, ADVICE])), place.line) from None
 

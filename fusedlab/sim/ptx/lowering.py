@@ -104,10 +104,8 @@ def _passed_variables(function: Function) -> dict[str, Variable]:
 def _passed_access(instruction: Instruction, passed: dict[str, Variable]) -> tuple[Variable, int] | None:
     if instruction.opcode.startswith(("ld.param", "st.param")):
         match instruction.opcode[:2], instruction.operands:
-            case ("ld", (_, Address(Symbol(name), offset))) | ("st", (Address(Symbol(name), offset), _)) if (
-                name in passed
-            ):
-                return passed[name], offset
+            case ("ld", (_, Address(Symbol(name), offset))) | ("st", (Address(Symbol(name), offset), _)):
+                return (passed[name], offset) if name in passed else None
     return None
 
 
