@@ -63,7 +63,8 @@ class Client:
         header = {"msg_id": uuid.uuid4().hex, "msg_type": "execute_request", "session": self._session, "version": "5.3"}
         request = {"header": header, "parent_header": {}, "metadata": {}, "content": {"code": cell, "silent": False}}
         self._channels.send(json.dumps(request | {"channel": "shell"}))
-        texts, failed = [], False
+        texts: list[str] = []
+        failed = False
         while True:
             message = json.loads(self._channels.recv())
             content = message["content"]
