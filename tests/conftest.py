@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -49,6 +50,13 @@ def compiler_name(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSEDLAB_COMPILER", name)
         yield name
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_collections():
+    """Hides what earlier modules keep from the garbage collector. Each shell that a test closes runs it in full."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
