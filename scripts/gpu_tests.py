@@ -18,6 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
 WORKERS = ["-n", str(min(os.cpu_count() or 2, 8))]
+WITHOUT_PACKAGING = ["--ignore=tests/book", "--ignore=tests/install"]  # even collecting them needs Sphinx and hatchling
 TOOLS = {
     "memcheck": ["--report-api-errors", "no"],  # cuda-bindings asks the driver for functions that it may not have
     "racecheck": [],
@@ -33,7 +34,7 @@ KERNEL_TESTS = {
 
 def commands(part: str) -> dict[str, list[str]]:
     if part == "tests":
-        return {part: [*PYTEST, *WORKERS, "-m", "gpu", "-rfEP", "--durations=8"]}
+        return {part: [*PYTEST, *WORKERS, *WITHOUT_PACKAGING, "-m", "gpu", "-rfEP", "--durations=8"]}
     if part == "notebooks":
         return {part: [*PYTEST, *WORKERS, "--dist", "loadscope", "--nbval", "notebooks"]}
     small = ["-m", "gpu", "-k", "not large and not bit_for_bit"]  # racecheck takes minutes over the others
