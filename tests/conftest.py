@@ -11,6 +11,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=15, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # the simulator keeps what it decodes, so frequent collections find nothing
 
 
 def pytest_configure(config):

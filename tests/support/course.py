@@ -40,8 +40,16 @@ def filled(exercise, *gaps):
 
 
 def each_answer(prefix):
-    paths = sorted(ANSWERS.glob(f"*/{prefix}_*.cu"))
-    return pytest.mark.parametrize("path", paths, ids=lambda path: f"{path.parent.name}-{path.stem}")
+    return _answers(ANSWERS.glob(f"*/{prefix}_*.cu"))
+
+
+def sampled_answers(prefix):
+    """One for each exercise."""
+    return _answers({path.parent: path for path in sorted(ANSWERS.glob(f"*/{prefix}_*.cu"), reverse=True)}.values())
+
+
+def _answers(paths):
+    return pytest.mark.parametrize("path", sorted(paths), ids=lambda path: f"{path.parent.name}-{path.stem}")
 
 
 def verdict_on(path):
