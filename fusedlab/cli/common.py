@@ -18,17 +18,19 @@ def fail(message: str) -> NoReturn:
 
 
 def print_table(rows: Sequence[Sequence[str]], title: str = "") -> None:
-    """The first row is the heading. No cell is read as markup."""
+    """The first row is the heading. No cell is read as markup, or cut to fit a narrow window."""
     from rich import box
     from rich.console import Console
-    from rich.table import Column, Table
+    from rich.table import Table
 
-    first, *others = rows[0]
-    columns = [Column(first, no_wrap=True), *(Column(name, justify="right", overflow="fold") for name in others)]
-    table = Table(*columns, title=title, box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(title=title, box=box.SIMPLE_HEAD, show_edge=False)
+    for index, (heading, *cells) in enumerate(zip(*rows, strict=True)):
+        table.add_column(heading, justify="right" if index else "left", width=max(map(len, heading.split() + cells)))
     for row in rows[1:]:
         table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.width = max(console.width, console.measure(table, options=console.options.update_width(10_000)).maximum)
+    console.print(table)
 
 
 def counted(count: int, noun: str) -> str:

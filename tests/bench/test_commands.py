@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from fusedlab.bench import headlines, results
 from fusedlab.cli import app
+from fusedlab.cli.common import print_table
 from fusedlab.runtime import gpu
 
 
@@ -35,6 +36,18 @@ def test_demo_fails_on_a_wrong_result(monkeypatch):
 def test_bench_shows_a_saved_run_with_its_text_as_text():
     result = run("bench", "--show", Path(__file__).with_name("format_1.json"))
     assert "[bold]Example card[/bold]" in result.output and "3.00×" in result.output
+
+
+@pytest.mark.parametrize("window", [20, 50, 160])
+def test_a_table_keeps_its_words_and_figures_whole(window, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", str(window))
+    rows = [
+        ["kernel", "warp instructions", "tensor-core instructions"],
+        ["conv_tiled<Layer, Wmma>", "1,046,392", "768"],
+    ]
+    print_table(rows)
+    printed = [word for word in capsys.readouterr().out.split() if word.strip("─")]
+    assert sorted(printed) == sorted(word for row in rows for cell in row for word in cell.split())
 
 
 def test_bench_refuses_before_it_writes(tmp_path, monkeypatch):
