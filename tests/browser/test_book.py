@@ -5,13 +5,12 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-import nbformat
 import pytest
+from support.course import LESSONS, code_cells
 
 from fusedlab.workbook import cells
 
 ROOT = Path(__file__).parents[2]
-LESSONS = sorted(ROOT.glob("notebooks/*.ipynb"))
 SOURCES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md")), *LESSONS]
 WITH_NO_NETWORK = """
 import os, runpy, sys
@@ -83,7 +82,7 @@ def test_every_link_arrives_and_nothing_is_loaded_from_elsewhere(site, markup):
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.name[:2])
 def test_a_lesson_shows_its_skeletons_and_pictures_and_folds_its_solutions(site, markup, lesson):
     soup = markup[page_of(site, lesson)]
-    code = [cell for cell in nbformat.read(lesson, as_version=4).cells if cell.cell_type == "code"]
+    code = code_cells(lesson)
     listings = soup.select(".cell_input pre")
     shown = [listing.text.strip() for listing in listings if not listing.find_parent("details")]
     folded = [listing.text.strip() for listing in listings if listing.find_parent("details")]
