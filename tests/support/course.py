@@ -40,16 +40,13 @@ def filled(exercise, *gaps):
 
 
 def each_answer(prefix):
-    return _answers(ANSWERS.glob(f"*/{prefix}_*.cu"))
-
-
-def sampled_answers(prefix):
-    """One for each exercise."""
-    return _answers({path.parent: path for path in sorted(ANSWERS.glob(f"*/{prefix}_*.cu"), reverse=True)}.values())
-
-
-def _answers(paths):
-    return pytest.mark.parametrize("path", sorted(paths), ids=lambda path: f"{path.parent.name}-{path.stem}")
+    """Every such file, and each exercise's first through clang too."""
+    cases = []
+    for folder in sorted(ANSWERS.iterdir()):
+        paths = sorted(folder.glob(f"{prefix}_*.cu"))
+        cases += [pytest.param(path, id=f"{folder.name}-{path.stem}") for path in paths]
+        cases += [pytest.param(path, id=f"clang-{folder.name}", marks=pytest.mark.clang) for path in paths[:1]]
+    return pytest.mark.parametrize("path", cases)
 
 
 def verdict_on(path):

@@ -1,7 +1,6 @@
 """The usual wrong answers fail with the words that fit them."""
 
-import pytest
-from support.course import each_answer, sampled_answers, verdict_on
+from support.course import each_answer, verdict_on
 
 
 @each_answer("slip")
@@ -9,9 +8,3 @@ def test_a_usual_slip_gets_its_hint(path):
     verdict = verdict_on(path)
     assert not verdict.passed
     assert path.read_text(encoding="utf-8").splitlines()[0].removeprefix("// expect: ") in str(verdict)
-
-
-@pytest.mark.clang
-@sampled_answers("slip")
-def test_a_sample_gets_its_hint_through_clang(path):
-    test_a_usual_slip_gets_its_hint(path)

@@ -1,7 +1,6 @@
 """A correct answer with the wrong technique does not pass."""
 
-import pytest
-from support.course import each_answer, sampled_answers, verdict_on
+from support.course import each_answer, verdict_on
 
 from fusedlab.sim import watchdog
 
@@ -12,9 +11,3 @@ def test_the_wrong_technique_is_correct_but_does_not_pass(path, monkeypatch):
     verdict = verdict_on(path)
     assert verdict.state == "technique", verdict
     assert "correct, but" in str(verdict)
-
-
-@pytest.mark.clang
-@sampled_answers("technique")
-def test_a_sample_does_not_pass_through_clang(path, monkeypatch):
-    test_the_wrong_technique_is_correct_but_does_not_pass(path, monkeypatch)
