@@ -11,7 +11,6 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from typing import Any
 from unittest import mock
 
@@ -23,6 +22,7 @@ from fusedlab.bench.measure import switches
 from fusedlab.bench.sweep import neighbours
 from fusedlab.bench.workloads import WORKLOADS, Workload
 from fusedlab.runtime.kernel import Kernel
+from fusedlab.runtime.launcher import Launcher
 
 LIMIT_SECONDS = 3
 ARCH = "sm_90a"
@@ -30,8 +30,8 @@ ARCH = "sm_90a"
 _launched: list[Kernel] = []
 
 
-def only_noted(kernel: Kernel, *shape: Any) -> Callable[..., None]:
-    return lambda *arguments: _launched.append(kernel)
+def only_noted(launcher: Launcher, *arguments: Any) -> None:
+    _launched.append(launcher.kernel)
 
 
 def kernels_of(workload: Workload) -> list[Kernel]:
@@ -40,7 +40,7 @@ def kernels_of(workload: Workload) -> list[Kernel]:
     module = workload.module("cpu")
     module = fusedlab.fuse(module) if workload.mode == "network" else module
     x = torch.empty(workload.shape, memory_format=workload.layout, requires_grad=workload.mode == "step")
-    with mock.patch.object(Kernel, "_trusting", only_noted), switches(workload), fusedlab.simulate(ARCH):
+    with mock.patch.object(Launcher, "__call__", only_noted), switches(workload), fusedlab.simulate(ARCH):
         y = module(x)
         if workload.mode in ("step", "network"):
             y.backward(torch.empty_like(y))

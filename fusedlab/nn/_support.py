@@ -54,7 +54,7 @@ def tensor_obstacle(x: Tensor, others: Sequence[Tensor | None], positions: int) 
         return reason
     if compiling:  # a comparison of sizes would put an upper bound on every dynamic one
         return None
-    if _is_transformed():
+    if is_transformed():
         return "a torch.func transform or forward-mode differentiation is on"
     return f"a channel holds more than {MOST_POSITIONS} values" if positions > MOST_POSITIONS else None
 
@@ -84,7 +84,7 @@ def _device_obstacle(x: Tensor) -> str | None:
     return "autocast is on" if torch.is_autocast_enabled("cpu") else None
 
 
-def _is_transformed() -> bool:
+def is_transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
 
 

@@ -1,15 +1,20 @@
 """BatchNorm → ReLU → conv1d, fused, and the residual block made of it."""
 
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, cast
 
+import torch
 from torch import Tensor, nn
 
-from fusedlab.nn._support import checked_precision, child_obstacle, fall_back, parameter, tensor_obstacle
+from fusedlab.nn._support import checked_precision, child_obstacle, fall_back, is_transformed, parameter, tensor_obstacle
 from fusedlab.nn.batchnorm import BatchNorm1d, checked_tensors, norm_obstacle, statistics
 from fusedlab.nn.conv import Conv1d, checked_fit
 from fusedlab.ops.conv.op import convolve
+from fusedlab.ops.library import is_watched
+from fusedlab.ops.replay import Scripts
+
+_scripts = Scripts()
 
 
 class DilatedResidualBlock(nn.Module):
@@ -41,6 +46,9 @@ def norm_relu_conv(
     An input that the layers would refuse raises before the first of them has changed a buffer.
     """
     if not (reason := children_obstacle(norm, activation, conv)):
+        call = _replayable_call(x, norm, conv, residual, precision)
+        if call and (replayed := _scripts.replay(*call)) is not None:
+            return cast(Tensor, replayed)
         tensors, weight, bias = checked_tensors(norm, x.shape), parameter(conv, "weight"), parameter(conv, "bias")
         batched = x.dim() == 3
         geometry, out_shape, positions = checked_fit(conv, x if batched else x.unsqueeze(0), weight, bias)
@@ -52,11 +60,14 @@ def norm_relu_conv(
             or (None if batched else "the input has no batch dimension")
         )
         if not reason:
-            arguments = x, weight, bias, geometry, precision or "conv", statistics(norm, tensors, x)
+
+            def fused(added: Tensor | None) -> Tensor:
+                return convolve(x, weight, bias, geometry, precision or "conv", statistics(norm, tensors, x), added)
+
             if residual is None or fits:
-                return convolve(*arguments, residual)
+                return _scripts.record(*call, lambda: fused(residual)) if call else fused(residual)
             fall_back("add", "the residual differs from the output in shape or device")
-            return add(convolve(*arguments), residual)
+            return add(fused(None), residual)
     fall_back("norm_relu_conv", reason)
     normalized = norm(x)
     y: Tensor = conv(normalized.relu() if activation is None else activation(normalized))
@@ -75,6 +86,23 @@ def layout_obstacle(conv: nn.Conv1d) -> str | None:
     if conv.groups != 1 or conv.padding_mode != "zeros":
         return "the fused kernel takes one group, padded with zeros"
     return None
+
+
+def _replayable_call(
+    x: Tensor, norm: nn.BatchNorm1d, conv: nn.Conv1d, residual: Tensor | None, precision: str | None
+) -> tuple[tuple[Tensor | None, ...], Hashable] | None:
+    """All that the checks and the launches depend on. With a gradient to keep, only the operators are replayed."""
+    if torch.is_grad_enabled() or is_watched(x) or is_transformed():
+        return None
+    of_norm, buffers, of_conv = norm._parameters, norm._buffers, conv._parameters
+    try:
+        affine = of_norm["weight"], of_norm["bias"], of_conv["weight"], of_conv["bias"]
+        running = buffers["running_mean"], buffers["running_var"], buffers["num_batches_tracked"]
+    except KeyError:  # a wrapper such as FSDP holds them as plain attributes
+        return None
+    norming = norm.training, norm.track_running_stats, norm.eps, norm.momentum
+    geometry = conv.groups, conv.padding_mode, *conv.stride, *conv.dilation, *conv.padding
+    return (x, None if residual is x else residual, *affine, *running), (residual is x, precision, norming, geometry)
 
 
 def _fits(residual: object, out_shape: tuple[int, ...], x: Tensor) -> bool:

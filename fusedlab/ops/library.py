@@ -1,11 +1,13 @@
 """Registers our operators with PyTorch, so that autograd, `torch.compile` and `torch.export` can see them."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
 
+from fusedlab.ops.replay import Scripts
 from fusedlab.runtime.context import note_fallback
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -31,41 +33,58 @@ def operator(
     def register(function: _Function) -> _Function:
         name = function.__name__
         _LIBRARY.define(name + torch.library.infer_schema(function, mutates_args=mutates))
-        _LIBRARY.impl(name, function, "CPU")
-        _LIBRARY.impl(name, function, "CUDA")
+        run = replayed(function)
+        _LIBRARY.impl(name, run, "CPU")
+        _LIBRARY.impl(name, run, "CUDA")
         op = getattr(torch.ops.fusedlab, name).default
         torch.library.register_fake(op, fake, lib=_LIBRARY)
         if gradient:
             torch.library.register_autograd(op, gradient.backward, setup_context=gradient.save, lib=_LIBRARY)
-        recorded = _with_gradient(function, gradient) if gradient else function
+        recorded = _with_gradient(name, run, gradient) if gradient else run
 
         def call(*arguments: Any) -> Any:
-            if torch.compiler.is_compiling() or _is_watched(arguments[0]):
+            if is_watched(arguments[0]):
                 return op(*arguments) if gradient else op(*map(_detached, arguments))
-            return recorded(*arguments) if gradient and torch.is_grad_enabled() else function(*arguments)
+            return recorded(*arguments) if gradient and torch.is_grad_enabled() else run(*arguments)
 
         return cast(_Function, call)
 
     return register
 
 
-def _is_watched(first: Tensor) -> bool:
+def replayed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, through ops/replay.py. Its tensors come before its other arguments."""
+    kinds = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+    count, scripts = sum(kind in (Tensor, Tensor | None) for kind in kinds), Scripts()
+
+    def run(*arguments: Any) -> Any:
+        tensors = arguments[:count]
+        settings = tuple([tuple(value) if type(value) is list else value for value in arguments[count:]])
+        result = scripts.replay(tensors, settings)
+        return scripts.record(tensors, settings, lambda: function(*arguments)) if result is None else result
+
+    return run
+
+
+def is_watched(first: Tensor) -> bool:
+    """Whether something wants to see each operator that is called on this tensor."""
     return bool(
-        type(first) not in PLAIN_TENSORS
+        torch.compiler.is_compiling()
+        or type(first) not in PLAIN_TENSORS
         or torch._C._len_torch_dispatch_stack()
         or torch._C._get_tracing_state()
         or not torch._C._has_storage(first)  # a batch of gradients, under vmap
     )
 
 
-def _with_gradient(function: Callable[..., Tensor], gradient: Gradient) -> Callable[..., Any]:
+def _with_gradient(name: str, function: Callable[..., Tensor], gradient: Gradient) -> Callable[..., Any]:
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         output = function(*arguments)
         gradient.save(ctx, arguments, output)
         return output
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(gradient.backward)}
-    recorded: Any = type(f"Fusedlab{function.__name__.title()}", (torch.autograd.Function,), methods)
+    recorded: Any = type(f"Fusedlab{name.title()}", (torch.autograd.Function,), methods)
     # Past `Function.apply`, whose work is all for torch.func: under that, the modules have fallen back.
     return cast(Callable[..., Any], super(torch.autograd.Function, recorded).apply)
 

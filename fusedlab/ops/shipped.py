@@ -4,9 +4,11 @@ import ctypes
 import functools
 from collections.abc import Callable, Mapping
 
+from fusedlab.ops import replay
 from fusedlab.runtime.kernel import Kernel
+from fusedlab.runtime.launcher import Launcher
 
-Launcher = Callable[..., None]
+Launch = Callable[..., None]
 
 WARP = 32
 # Sizes that a kernel counts in an `int`, with room for a last tile that overhangs.
@@ -26,9 +28,9 @@ class Divisor(ctypes.Structure):
 
 
 @functools.lru_cache(16 * PLANS)
-def launcher(file: str, name: str, *shape: int | tuple[int, int], types: str = "") -> Launcher:
+def launcher(file: str, name: str, *shape: int | tuple[int, int], types: str = "") -> Launch:
     """The kernel `name` of one file, with its grid, block and shared bytes. `types` defines what the name mentions."""
-    return kernel(file, name, types)._trusting(*shape)
+    return replay.noted(Launcher(kernel(file, name, types), *shape))
 
 
 @functools.cache

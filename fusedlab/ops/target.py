@@ -18,6 +18,9 @@ _SIMULATED = {
     "sm_90a": Card((9, 0), multiprocessors=2, shared_bytes=227 * 1024),
 }
 
+# What `torch.backends.cudnn.conv.fp32_precision` and its like read, in a seventh of their time.
+_switch = torch._C._get_fp32_precision_getter
+
 held_tier: context.Setting[str | None] = context.Setting(None)
 
 
@@ -34,10 +37,15 @@ def card_of(tensor: torch.Tensor) -> Card:
     return _SIMULATED[context.simulator_target()]
 
 
+def switches() -> tuple[str | None, ...]:
+    """All that the choice of kernels depends on, outside a call's arguments."""
+    return held_tier.get(), context.simulated_arch.get(), _switch("cuda", "conv"), _switch("cuda", "matmul")
+
+
 def choose_tier(card: Card, precision: str) -> str:
     """`precision` is "tf32x3", or the TF32 switch to follow: "conv" or "matmul". A split tier ends in "x3"."""
-    switch = torch.backends.cuda.matmul if precision == "matmul" else torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    return _choose(card.capability, held_tier.get(), precision == "tf32x3", switch.fp32_precision == "tf32")
+    switch = _switch("cuda", "matmul" if precision == "matmul" else "conv")
+    return _choose(card.capability, held_tier.get(), precision == "tf32x3", switch == "tf32")
 
 
 def require_tier(capability: tuple[int, int], name: str) -> None:

@@ -61,15 +61,33 @@ def obstacle(index: int = 0) -> str | None:
     return None
 
 
+def is_current(index: int) -> bool:
+    """Whether this thread's context is this GPU's. It may be another's, or the thread may have none yet."""
+    return int(driver.cuCtxGetCurrent()[1]) == _primary_context(index)
+
+
+@contextlib.contextmanager
+def made_current(index: int) -> Iterator[None]:
+    _call(driver.cuCtxPushCurrent, _primary_context(index))
+    try:
+        yield
+    finally:
+        driver.cuCtxPopCurrent()
+
+
+def current_stream(index: int) -> int:
+    return torch._C._cuda_getCurrentRawStream(index)  # a tenth of the cost of `torch.cuda.current_stream()`
+
+
 class Function:
     """One kernel, loaded on one GPU."""
 
     def __init__(self, name: str, cubin: bytes, symbol: str, parameters: Sequence[Parameter], index: int) -> None:
         self._name = name
         self._index = index
-        self._context = _primary_context(index)
+        self._may_start_early = card(index).capability >= (9, 0)
         attribute = driver.CUfunction_attribute
-        with self._current():
+        with made_current(index):
             module = _call(driver.cuModuleLoadData, cubin)
             self._handle = _call(driver.cuModuleGetFunction, module, symbol.encode())
             self._most_threads = self._attribute(attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)
@@ -86,15 +104,20 @@ class Function:
         self._pointers_address = ctypes.addressof(self._pointers)
         self._buffer_lock = threading.Lock()
 
-    def launch(self, shape: tuple[int, ...], packed: bytes) -> None:
-        """`shape` is the grid, the block and the shared bytes. `packed` is the arguments, with no padding."""
-        if int(driver.cuCtxGetCurrent()[1]) != int(self._context):  # another GPU's, or none yet in this thread
-            with self._current():
-                return self.launch(shape, packed)
-        stream = torch._C._cuda_getCurrentRawStream(self._index)  # a tenth of the cost of `current_stream()`
+    def launch(self, shape: tuple[int, ...], packed: bytes, early: bool = False) -> None:
+        """`shape` is the grid, the block and the shared bytes. `packed` is the arguments, with no padding.
+
+        With `early`, the kernel may start before the one before it ends, and waits for that one itself.
+        """
+        with contextlib.nullcontext() if is_current(self._index) else made_current(self._index):
+            self.start(shape, current_stream(self._index), packed, early)
+
+    def start(self, shape: tuple[int, ...], stream: int, packed: bytes, early: bool) -> None:
+        """`launch`, for a caller that has made the GPU current."""
+        configuration = _configuration(shape, stream, early and self._may_start_early)
         with self._buffer_lock:
             self._buffer.raw = packed
-            (status,) = driver.cuLaunchKernel(self._handle, *shape, stream, self._pointers_address, 0)
+            (status,) = driver.cuLaunchKernelEx(configuration, self._handle, self._pointers_address, 0)
         if status:
             raise KernelError("launch", f"{self._name} did not start: {self._why(status, shape[3:6], shape[6])}")
 
@@ -105,18 +128,10 @@ class Function:
         if isinstance(argument, bytes):
             return argument
         if isinstance(argument, TensorMap):
-            with self._current():
+            with made_current(self._index):
                 address = argument.tensor.data_ptr()
                 return _encode_map(address, argument.dims, argument.strides, argument.box, argument.swizzle)
         return argument.data_ptr().to_bytes(8, "little")
-
-    @contextlib.contextmanager
-    def _current(self) -> Iterator[None]:
-        _call(driver.cuCtxPushCurrent, self._context)
-        try:
-            yield
-        finally:
-            driver.cuCtxPopCurrent()
 
     def _attribute(self, which: Any) -> int:
         return int(_call(driver.cuFuncGetAttribute, which, self._handle))
@@ -127,6 +142,19 @@ class Function:
         if (threads := block[0] * block[1] * block[2]) > self._most_threads:
             return f"its registers or launch bounds allow {self._most_threads} threads in a block, not {threads}"
         return _explain(status)
+
+
+@functools.lru_cache(maxsize=4096)
+def _configuration(shape: tuple[int, ...], stream: int, early: bool) -> Any:
+    made = driver.CUlaunchConfig()
+    made.gridDimX, made.gridDimY, made.gridDimZ, made.blockDimX, made.blockDimY, made.blockDimZ = shape[:6]
+    made.sharedMemBytes, made.hStream = shape[6], stream
+    if early:
+        attribute = driver.CUlaunchAttribute()
+        attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+        made.attrs, made.numAttrs = [attribute], 1
+    return made
 
 
 @functools.lru_cache(maxsize=1024)
@@ -151,10 +179,10 @@ def _encode_map(
 
 
 @functools.cache
-def _primary_context(index: int) -> Any:
+def _primary_context(index: int) -> int:
     """The context that torch uses too."""
     _call(driver.cuInit, 0)
-    return _call(driver.cuDevicePrimaryCtxRetain, _call(driver.cuDeviceGet, index))
+    return int(_call(driver.cuDevicePrimaryCtxRetain, _call(driver.cuDeviceGet, index)))
 
 
 def _call(function: Any, *arguments: Any) -> Any:

@@ -70,29 +70,11 @@ class Kernel:
         units = ("registers", "bytes spill stores", "bytes stack frame", "bytes smem")
         return Resources(*(int(found[1]) if (found := re.search(rf"(\d+) {unit}", report)) else 0 for unit in units))
 
-    def _trusting(self, *shape: Any) -> Callable[..., None]:
-        """`self[shape]` for the ops, which launch too often to check arguments that they made themselves.
-
-        Only the GPU skips the checks. The first argument is a tensor, and the pointers come before the rest.
-        """
-        checked = self[shape]
-        flat = (*extent("grid", shape[0]), *extent("block", shape[1]), *shape[2:], 0)[:7]
-
-        def launch(*values: Any) -> None:
-            if (index := values[0].get_device()) < 0:
-                checked(*values)
-                return
-            function, arguments = self._on_gpu.get(index) or self._load(index)
-            function.launch(flat, arguments.pack_unchecked(values))
-            context.note_launch(self.name, None)
-
-        return launch
-
     def _launch(self, grid: Triple, block: Triple, shared_bytes: int, values: tuple[Any, ...]) -> sim.Run | None:
         device = device_of(values)
         run = None
         if device.type == "cuda":
-            function, arguments = self._on_gpu.get(device.index) or self._load(device.index)
+            function, arguments = self._loaded(device.index)
             function.launch((*grid, *block, shared_bytes), function.pack(arguments.bind(values)))
         else:
             instruments = context.instruments.get()
@@ -112,7 +94,9 @@ class Kernel:
             needs = f"{self.name} needs {registers} registers a thread, so a block holds at most {fitting} threads"
             raise KernelError("launch", f"{needs}, not {threads}. Use a smaller block, or __launch_bounds__.")
 
-    def _load(self, index: int) -> tuple[gpu.Function, Arguments]:
+    def _loaded(self, index: int) -> tuple[gpu.Function, Arguments]:
+        if loaded := self._on_gpu.get(index):
+            return loaded
         if reason := gpu.obstacle(index):
             raise KernelError("launch", f"{reason}. CPU tensors run on the simulator")
         built = self._build(gpu.card(index).arch, self.debug)

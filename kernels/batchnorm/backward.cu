@@ -6,6 +6,7 @@
 #include "batchnorm/coefficients.cuh"
 #include "batchnorm/scaled_input.cuh"
 #include "batchnorm/walk.cuh"
+#include "common/early_start.cuh"
 
 struct alignas(8) GradientSums {
   float bias;
@@ -25,6 +26,7 @@ __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     batchnorm_gradient_sums(const float* __restrict__ dy, const float* __restrict__ x, const float* __restrict__ scale,
                             const Coefficients* __restrict__ table, GradientSums* __restrict__ partials,
                             NormShape shape, ScaleLayout scale_layout) {
+  await_earlier_kernels();
   with_walk(shape, [&](auto walk) {
     constexpr int WIDTH = walk.WIDTH;
     const Scale scaled(scale, scale_layout, walk);
@@ -50,6 +52,7 @@ __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
 // A warp for each channel.
 __global__ void batchnorm_parameter_gradients(const GradientSums* partials, float* dweight, float* dbias,
                                               NormShape shape) {
+  await_earlier_kernels();
   const int channel = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
   if (channel >= shape.channels) return;
   const GradientSums total = reduce_array(partials + 1ll * channel * shape.parts, shape.parts);
@@ -66,6 +69,7 @@ __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
                              const Coefficients* __restrict__ table, const float* __restrict__ dweight,
                              const float* __restrict__ dbias, const float* __restrict__ bypass, float* __restrict__ dx,
                              float* __restrict__ dscale, NormShape shape, ScaleLayout scale_layout) {
+  await_earlier_kernels();
   with_walk(shape, [&](auto walk) {
     constexpr int WIDTH = walk.WIDTH;
     const Scale scaled(scale, scale_layout, walk);

@@ -1,8 +1,10 @@
 // The sum of each channel, which is the gradient of anything that was added to a whole channel.
 #include "batchnorm/walk.cuh"
+#include "common/early_start.cuh"
 
 __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     channel_partial_sums(const float* __restrict__ x, float* __restrict__ partials, NormShape shape) {
+  await_earlier_kernels();
   with_walk(shape, [&](auto walk) {
     constexpr int WIDTH = walk.WIDTH;
     float sums[WIDTH] = {};
@@ -17,6 +19,7 @@ __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
 
 // A warp for each channel.
 __global__ void channel_sums(const float* partials, float* sums, NormShape shape) {
+  await_earlier_kernels();
   const int channel = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
   if (channel >= shape.channels) return;
   const float total = reduce_array(partials + 1ll * channel * shape.parts, shape.parts);

@@ -2,11 +2,13 @@
 #include "batchnorm/coefficients.cuh"
 #include "batchnorm/scaled_input.cuh"
 #include "batchnorm/walk.cuh"
+#include "common/early_start.cuh"
 
 __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     batchnorm_normalize(const float* __restrict__ x, const float* __restrict__ scale,
                         const Coefficients* __restrict__ table, float* __restrict__ y, NormShape shape,
                         ScaleLayout scale_layout) {
+  await_earlier_kernels();
   with_walk(shape, [&](auto walk) {
     constexpr int WIDTH = walk.WIDTH;
     const Scale scaled(scale, scale_layout, walk);

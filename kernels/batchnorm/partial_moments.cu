@@ -3,10 +3,12 @@
 #include "batchnorm/moments.cuh"
 #include "batchnorm/scaled_input.cuh"
 #include "batchnorm/walk.cuh"
+#include "common/early_start.cuh"
 
 __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     batchnorm_moments(const float* __restrict__ x, const float* __restrict__ scale, Moments* __restrict__ partials,
                       long long* batches, NormShape shape, ScaleLayout scale_layout) {
+  await_earlier_kernels();
   if (batches && blockIdx.x == 0 && threadIdx.x == 0) ++*batches;
   with_walk(shape, [&](auto walk) {
     constexpr int WIDTH = walk.WIDTH;

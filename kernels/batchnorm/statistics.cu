@@ -2,6 +2,7 @@
 #include "batchnorm/coefficients.cuh"
 #include "batchnorm/moments.cuh"
 #include "batchnorm/walk.cuh"
+#include "common/early_start.cuh"
 
 __device__ inline Coefficients coefficients(float mean, float variance, const float* weight, const float* bias,
                                             int channel, float eps) {
@@ -14,6 +15,7 @@ __device__ inline Coefficients coefficients(float mean, float variance, const fl
 __global__ void batchnorm_update(const Moments* partials, const float* weight, const float* bias, Coefficients* table,
                                  float* running_mean, float* running_variance, const long long* batches,
                                  NormShape shape, float momentum, float eps) {
+  await_earlier_kernels();
   const int channel = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
   const bool exists = channel < shape.channels;
   const Moments total = reduce_array(partials + 1ll * channel * shape.parts, exists ? shape.parts : 0);
@@ -31,6 +33,7 @@ __global__ void batchnorm_update(const Moments* partials, const float* weight, c
 
 __global__ void batchnorm_recall(const float* running_mean, const float* running_variance, const float* weight,
                                  const float* bias, Coefficients* table, int channels, float eps) {
+  await_earlier_kernels();
   const int channel = blockIdx.x * blockDim.x + threadIdx.x;
   table[channel] = channel < channels
                        ? coefficients(running_mean[channel], running_variance[channel], weight, bias, channel, eps)

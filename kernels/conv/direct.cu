@@ -1,10 +1,12 @@
 // Direct convolution, one output per thread. It serves groups too narrow to fill a matrix tile, such as depthwise.
+#include "common/early_start.cuh"
 #include "conv/geometry.cuh"
 
 template <class Layer>
 __global__ void conv_direct(const float* __restrict__ x, const float* __restrict__ weight,
                             const float* __restrict__ bias, const float* __restrict__ residual, float* __restrict__ y,
                             ConvShape shape, WeightLayout weights) {
+  await_earlier_kernels();
   static_assert(!Layer::NORMALIZE);
   constexpr int CHANNELS = Layer::GROUPS * Layer::OUT_CHANNELS;
 

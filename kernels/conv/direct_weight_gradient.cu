@@ -1,4 +1,5 @@
 // The weight gradient of a direct convolution. A block sums one weight's products over one share of the positions.
+#include "common/early_start.cuh"
 #include "common/reduce.cuh"
 #include "conv/geometry.cuh"
 
@@ -8,6 +9,7 @@ template <class Layer>
 __global__ void __launch_bounds__(THREADS)
     conv_direct_weight_gradient(const float* __restrict__ x, const float* __restrict__ dy, float* __restrict__ partials,
                                 ConvShape shape) {
+  await_earlier_kernels();
   constexpr int TAPS = Layer::Y::TAPS * Layer::X::TAPS;
   const int tap = blockIdx.x % TAPS;
   const int out_channel = blockIdx.x / TAPS / Layer::IN_CHANNELS;

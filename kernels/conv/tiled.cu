@@ -1,6 +1,7 @@
 // Convolution as an implicit matrix product, in FP32 or through WMMA: the left operand is never built, only gathered
 // from the input one tile at a time.
 #include "batchnorm/coefficients.cuh"
+#include "common/early_start.cuh"
 #include "common/numerics.cuh"
 #include "conv/steps.cuh"
 #include "gemm/tiled.cuh"
@@ -8,6 +9,7 @@
 // Lays the weights out as the right operand, [column tile][step][term][column], with zeros past the last channel.
 template <class Layer, class Product>
 __global__ void pack_tiled(const float* __restrict__ weight, float* __restrict__ packed, WeightLayout weights) {
+  await_earlier_kernels();
   using Steps = Step<Layer, Product::DEPTH, 1>;
   constexpr int STEP_FLOATS = PackedOperand<Product>::STEP_FLOATS;
   const ColumnTile<Layer, Product::COLUMNS> columns{int(blockIdx.x / Steps::COUNT)};
@@ -68,6 +70,7 @@ __global__ void __launch_bounds__(TILE_ROWS, 2)
     conv_tiled(const float* __restrict__ x, const float* __restrict__ packed, const Coefficients* __restrict__ norm,
                const float* __restrict__ bias, const float* __restrict__ residual, float* __restrict__ y,
                ConvShape shape) {
+  await_earlier_kernels();
   static_assert(!Layer::NORMALIZE || Layer::GROUPS == 1);
   using Columns = ColumnTile<Layer, Product::COLUMNS>;
   constexpr int STEPS = Step<Layer, Product::DEPTH, 1>::COUNT;

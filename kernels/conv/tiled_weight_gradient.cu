@@ -1,6 +1,7 @@
 // The weight gradient as a matrix product, in FP32 or through WMMA: (input channel, tap) down, output channels across,
 // and positions as the depth. That depth is long and the result small, so `gridDim.y` blocks share each tile's depth.
 #include "batchnorm/coefficients.cuh"
+#include "common/early_start.cuh"
 #include "common/numerics.cuh"
 #include "conv/steps.cuh"
 #include "gemm/tiled.cuh"
@@ -41,6 +42,7 @@ __global__ void __launch_bounds__(TILE_ROWS)
     conv_tiled_weight_gradient(const float* __restrict__ x, const float* __restrict__ dy,
                                const Coefficients* __restrict__ norm, float* __restrict__ partials, ConvShape shape,
                                int steps) {
+  await_earlier_kernels();
   using Columns = ColumnTile<Layer, Product::COLUMNS>;
   constexpr int TAPS = Layer::Y::TAPS * Layer::X::TAPS;
   constexpr int ROWS = Layer::IN_CHANNELS * TAPS;

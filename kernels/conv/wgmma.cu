@@ -6,6 +6,7 @@
 // Python writes the `Tile`: COLUMNS output channels by POSITIONS positions in SLABS slabs, a ring of STAGES stages of
 // CHANNELS input channels by TAPS taps, BATCH instructions issued together, and whether to SPLIT the operands.
 #include "batchnorm/coefficients.cuh"
+#include "common/early_start.cuh"
 #include "common/numerics.cuh"
 #include "conv/output_run.cuh"
 #include "conv/window.cuh"
@@ -87,6 +88,7 @@ struct WgmmaConv {
 // A block takes a slice, and a thread a column.
 template <class Layer, class Tile>
 __global__ void pack_wgmma(const float* __restrict__ weight, float* __restrict__ packed, WeightLayout weights) {
+  await_earlier_kernels();
   using Conv = WgmmaConv<Layer, Tile>;
   const int slice = blockIdx.x % Conv::SLICES;
   const typename Conv::Steps step{int(blockIdx.x / Conv::SLICES % Conv::Steps::COUNT)};
@@ -118,6 +120,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     conv_wgmma(const float* __restrict__ x, const float* __restrict__ packed, const Coefficients* __restrict__ norm,
                const float* __restrict__ bias, const float* __restrict__ residual, float* __restrict__ y,
                ConvShape shape) {
+  await_earlier_kernels();
   using Conv = WgmmaConv<Layer, Tile>;
   using Stage = typename Conv::Stage;
   using Steps = typename Conv::Steps;

@@ -5,6 +5,7 @@
 // Python writes the `Tile`: CHANNELS input channels by TAPS taps in CONSUMERS * SLABS * 64 rows, by COLUMNS output
 // channels, with a ring of STAGES stages of POSITIONS positions, and BATCH instructions issued together.
 #include "batchnorm/coefficients.cuh"
+#include "common/early_start.cuh"
 #include "common/numerics.cuh"
 #include "common/reduce.cuh"
 #include "conv/window.cuh"
@@ -36,6 +37,7 @@ template <class Layer, class Tile>
 __global__ void __launch_bounds__(PACK_THREADS)
     pack_output_gradient(const float* __restrict__ dy, float* __restrict__ packed, float* __restrict__ bias_partials,
                          ConvShape shape, int depth, int part_size) {
+  await_earlier_kernels();
   constexpr int OCTETS = Tile::COLUMNS / 8;
   const ColumnTile<Layer, Tile::COLUMNS> columns{int(blockIdx.x / OCTETS)};
   const int column = blockIdx.x % OCTETS * 8 + threadIdx.x % 8;
@@ -144,6 +146,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     conv_wgmma_weight_gradient(const float* __restrict__ x, const float* __restrict__ packed,
                                const Coefficients* __restrict__ norm, float* __restrict__ partials, ConvShape shape,
                                int depth) {
+  await_earlier_kernels();
   using Gradient = WgmmaWeightGradient<Layer, Tile>;
   using Stage = typename Gradient::Stage;
   static_assert(sizeof(Stage) <= Tile::STAGE_BYTES);

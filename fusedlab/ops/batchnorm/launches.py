@@ -6,6 +6,7 @@ from torch import Tensor
 
 from fusedlab.ops.batchnorm.walk import NormShape, over_channels, walk_of
 from fusedlab.ops.library import dense
+from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import launcher, round_up
 
 _STATISTICS, _BACKWARD, _SUMS = "batchnorm/statistics.cu", "batchnorm/backward.cu", "batchnorm/channel_sums.cu"
@@ -22,7 +23,7 @@ _UNSCALED = _ScaleLayout(0, 0)
 
 def empty_table(like: Tensor, channels: int) -> Tensor:
     """A row of `Coefficients` for each channel: mean, gain, bias and inverse deviation."""
-    return like.new_empty((round_up(channels, _TABLE_STEP), 4))
+    return empty(like, (round_up(channels, _TABLE_STEP), 4))
 
 
 def measure(
@@ -38,7 +39,7 @@ def measure(
 ) -> Tensor:
     x, scale = x.contiguous(), dense(scale)
     walk = walk_of("batchnorm/partial_moments.cu", "batchnorm_moments", x, reduces=True)
-    partials, table = x.new_empty((x.shape[1], walk.parts, 4)), empty_table(x, x.shape[1])
+    partials, table = empty(x, (x.shape[1], walk.parts, 4)), empty_table(x, x.shape[1])
     walk.launch(x, scale, partials, batches, walk.shape, _layout(scale))
     update = over_channels(_STATISTICS, "batchnorm_update", table.shape[0])
     averaged = batches if momentum is None else None
@@ -57,7 +58,7 @@ def recall(running_mean: Tensor, running_var: Tensor, weight: Tensor | None, bia
 
 def normalize(x: Tensor, scale: Tensor | None, table: Tensor) -> Tensor:
     x, scale = x.contiguous(), dense(scale)
-    walk, y = walk_of("batchnorm/normalize.cu", "batchnorm_normalize", x, reduces=False), x.new_empty(x.shape)
+    walk, y = walk_of("batchnorm/normalize.cu", "batchnorm_normalize", x, reduces=False), empty(x, x.shape)
     walk.launch(x, scale, table, y, walk.shape, _layout(scale))
     return y
 
@@ -68,7 +69,7 @@ def parameter_gradients(
     dy, x, scale = dy.contiguous(), x.contiguous(), dense(scale)
     walk = walk_of(_BACKWARD, f"batchnorm_gradient_sums<{str(relu).lower()}>", x, dy, reduces=True)
     channels = x.shape[1]
-    partials, dweight, dbias = x.new_empty((channels, walk.parts, 2)), x.new_empty(channels), x.new_empty(channels)
+    partials, dweight, dbias = empty(x, (channels, walk.parts, 2)), empty(x, [channels]), empty(x, [channels])
     walk.launch(dy, x, scale, table, partials, walk.shape, _layout(scale))
     over_channels(_BACKWARD, "batchnorm_parameter_gradients", channels)(partials, dweight, dbias, walk.shape)
     return dweight, dbias
@@ -88,15 +89,15 @@ def input_gradients(
     """x's gradient, and the scale's, which is empty unless `for_scale`."""
     dy, x, scale, bypass = dy.contiguous(), x.contiguous(), dense(scale), dense(bypass)
     walk = walk_of(_BACKWARD, f"batchnorm_input_gradient<{str(relu).lower()}>", x, dy, bypass, reduces=False)
-    dx, terms = x.new_empty(x.shape), x.new_empty(x.shape) if for_scale else None
+    dx, terms = empty(x, x.shape), empty(x, x.shape) if for_scale else None
     walk.launch(dy, x, scale, table, dweight, dbias, bypass, dx, terms, walk.shape, _layout(scale))
-    return dx, x.new_empty(0) if scale is None or terms is None else _sum_to(terms, scale)
+    return dx, empty(x, [0]) if scale is None or terms is None else _sum_to(terms, scale)
 
 
 def channel_sums(x: Tensor) -> Tensor:
     x = x.contiguous()
     walk = walk_of(_SUMS, "channel_partial_sums", x, reduces=True)
-    partials = x.new_empty((x.shape[1], walk.parts))
+    partials = empty(x, (x.shape[1], walk.parts))
     walk.launch(x, partials, walk.shape)
     return row_sums(partials)
 
@@ -104,7 +105,7 @@ def channel_sums(x: Tensor) -> Tensor:
 def row_sums(partials: Tensor) -> Tensor:
     """For short rows: a warp takes each."""
     rows, parts = partials.shape
-    sums = partials.new_empty(rows)
+    sums = empty(partials, [rows])
     over_channels(_SUMS, "channel_sums", rows)(partials, sums, NormShape(channels=rows, parts=parts))
     return sums
 

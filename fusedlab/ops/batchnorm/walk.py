@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from fusedlab.ops.shipped import PLANS, WARP, Divisor, Launcher, ceil_div, countable, launcher
+from fusedlab.ops.shipped import PLANS, WARP, Divisor, Launch, ceil_div, countable, launcher
 from fusedlab.ops.target import card_of
 
 _THREADS = 256
@@ -28,10 +28,10 @@ class NormShape(ctypes.Structure):
 class Walk(NamedTuple):
     shape: NormShape
     parts: int
-    launch: Launcher
+    launch: Launch
 
 
-def over_channels(file: str, name: str, channels: int) -> Launcher:
+def over_channels(file: str, name: str, channels: int) -> Launch:
     return launcher(file, name, ceil_div(channels, _CHANNELS_PER_BLOCK), _CHANNELS_PER_BLOCK * WARP)
 
 

@@ -14,6 +14,7 @@ from fusedlab.ops.batchnorm.launches import channel_sums
 from fusedlab.ops.conv import plans, tiles
 from fusedlab.ops.conv.geometry import Axis, Layer, Sizes
 from fusedlab.ops.library import dense
+from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS
 from fusedlab.ops.target import card_of, choose_tier, held_tier
 from fusedlab.runtime.gpu import Card
@@ -43,10 +44,8 @@ def is_channels_last(*tensors: Tensor) -> bool:
     return any(tensor.dim() == 4 and tensor.stride(1) == 1 and not tensor.is_contiguous() for tensor in tensors)
 
 
-def empty(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:
-    if not channels_last:
-        return like.new_empty(shape)
-    return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=torch.channels_last)
+def layout(channels_last: bool) -> torch.memory_format:
+    return torch.channels_last if channels_last else torch.contiguous_format
 
 
 def forward(
@@ -64,7 +63,7 @@ def forward(
     if residual is not None:
         residual = _memory(residual, last)
         residual = residual.clone() if residual.data_ptr() % 16 else residual  # it is read as y is written, in vectors
-    y = empty(x, out_shape, last)
+    y = empty(x, out_shape, layout(last))
     card, (weight, strides) = card_of(x), _weight_memory(weight)
     convolve = plans.convolution(layer, sizes, strides, False, _tier(layer, card, precision), card)
     convolve(_memory(x, last), weight, table, dense(bias), residual, _memory(y, last))
@@ -75,7 +74,7 @@ def conv_input_gradient(dy: Tensor, x: Tensor, weight: Tensor, geometry: Sequenc
     """`x` gives only its shape and layout."""
     last = is_channels_last(x, weight)
     layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last, False, False, False)
-    layer, dx = layer.transposed(), empty(x, x.shape, last)
+    layer, dx = layer.transposed(), empty(x, x.shape, layout(last))
     card, (weight, strides) = card_of(x), _weight_memory(weight)
     convolve = plans.convolution(layer, sizes.transposed(), strides, True, _tier(layer, card, precision), card)
     convolve(_memory(dy, last), weight, None, None, None, _memory(dx, last))
@@ -91,7 +90,7 @@ def conv_weight_gradient(
     correlate = plans.weight_gradient(layer, sizes, _tier(layer, card, precision), card)
     dweight, dbias = correlate(_memory(x, last), _memory(dy, last), table)
     if dbias is None:
-        dbias = conv_bias_gradient(dy) if for_bias else x.new_empty(0)
+        dbias = conv_bias_gradient(dy) if for_bias else empty(x, [0])
     return dweight.view(weight.shape), dbias
 
 

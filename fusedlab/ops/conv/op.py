@@ -10,8 +10,9 @@ from torch.nn import functional
 from fusedlab.ops.batchnorm import op as batchnorm
 from fusedlab.ops.batchnorm.op import Norm
 from fusedlab.ops.conv import launches
-from fusedlab.ops.conv.launches import Geometry, empty, is_channels_last
+from fusedlab.ops.conv.launches import Geometry, is_channels_last, layout
 from fusedlab.ops.library import Gradient, differentiable_gradients, operator
+from fusedlab.ops.replay import empty
 
 _NO_NORM = (None, None, None, False, 0.0)
 
@@ -29,15 +30,15 @@ def convolve(
     adds_input = residual is x and norm is not None  # then one kernel adds both of x's gradients
     residual = None if adds_input else residual
     table, gain, shift, from_batch, eps = norm or _NO_NORM
-    return conv(x, weight, bias, residual, table, gain, shift, from_batch, eps, adds_input, list(geometry), precision)
+    return conv(x, weight, bias, residual, table, gain, shift, from_batch, eps, adds_input, tuple(geometry), precision)
 
 
 def _like_output(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
-    return empty(x, Geometry(*rest[-2]).output_shape(x.shape, weight.shape), is_channels_last(x, weight))
+    return empty(x, Geometry(*rest[-2]).output_shape(x.shape, weight.shape), layout(is_channels_last(x, weight)))
 
 
 def _like_input(dy: Tensor, x: Tensor, weight: Tensor, *_: Any) -> Tensor:
-    return empty(x, x.shape, is_channels_last(x, weight))
+    return empty(x, x.shape, layout(is_channels_last(x, weight)))
 
 
 def _like_parameters(dy: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
@@ -65,7 +66,7 @@ def _by_kernels(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
     x, weight, _, table, norm_weight, norm_bias = ctx.saved_tensors
     from_batch, eps, adds_input, geometry, precision = ctx.settings
     for_x, for_weight, for_bias, _, _, for_norm_weight, for_norm_bias = ctx.needs_input_grad[:7]
-    dy = dy.contiguous(memory_format=torch.channels_last if is_channels_last(x, weight) else torch.contiguous_format)
+    dy = dy.contiguous(memory_format=layout(is_channels_last(x, weight)))
     dx = dweight = dbias = dnorm_weight = dnorm_bias = None
 
     # The weight's first: its workspace is free again before the input's gradient is allocated.

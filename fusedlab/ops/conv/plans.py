@@ -8,6 +8,7 @@ from torch import Tensor
 from fusedlab.ops.batchnorm.launches import row_sums
 from fusedlab.ops.conv import tiles
 from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes, WeightLayout
+from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS, ceil_div, launcher, round_up
 from fusedlab.runtime.gpu import Card
 
@@ -56,7 +57,7 @@ def convolution(
         x: Tensor, weight: Tensor, table: Tensor | None, bias: Tensor | None, residual: Tensor | None, y: Tensor
     ) -> None:
         # On every call: a fused optimiser or `weight.data` changes the weights and leaves no sign of it.
-        packed = x.new_empty(packed_floats)
+        packed = empty(x, [packed_floats])
         pack(weight, packed, weights)
         multiply(x, packed, table, bias, residual, y, shape)
 
@@ -79,7 +80,7 @@ def _direct_gradient(layer: Layer, sizes: Sizes, card: Card) -> Correlate:
     launch = launcher(file, name, (layer.weights, shares), _DIRECT_GRADIENT_THREADS, types=layer.definition())
 
     def run(x: Tensor, dy: Tensor, table: Tensor | None) -> tuple[Tensor, None]:
-        partials = x.new_empty((shares, layer.weights))
+        partials = empty(x, (shares, layer.weights))
         launch(x, dy, partials, shape)
         return _add_shares(partials), None
 
@@ -95,7 +96,7 @@ def _tiled_gradient(layer: Layer, sizes: Sizes, tier: str, card: Card) -> Correl
     launch = launcher("conv/tiled_weight_gradient.cu", name, (blocks, shares), tiles.TILE_ROWS, types=types)
 
     def run(x: Tensor, dy: Tensor, table: Tensor | None) -> tuple[Tensor, None]:
-        partials = x.new_empty((shares, layer.weights))
+        partials = empty(x, (shares, layer.weights))
         launch(x, dy, table, partials, shape, ceil_div(steps, shares))
         return _add_shares(partials), None
 
@@ -117,8 +118,8 @@ def _wgmma_gradient(layer: Layer, sizes: Sizes, card: Card) -> Correlate:
     launch = launcher(file, name, (blocks, shares), tiles.PIPELINE_THREADS, tile.shared_bytes, types=types)
 
     def run(x: Tensor, dy: Tensor, table: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        packed, partials = x.new_empty(column_tiles * depth * tile.columns), x.new_empty((shares, layer.weights))
-        bias_partials = x.new_empty((layer.groups * layer.out_channels, parts))
+        packed, partials = empty(x, [column_tiles * depth * tile.columns]), empty(x, (shares, layer.weights))
+        bias_partials = empty(x, (layer.groups * layer.out_channels, parts))
         pack(dy, packed, bias_partials, shape, depth, part_size)
         launch(x, packed, table, partials, shape, depth)
         return _add_shares(partials), row_sums(bias_partials) if layer.bias else None
@@ -133,6 +134,6 @@ def _shares(blocks: int, room: int, steps: int) -> int:
 
 def _add_shares(partials: Tensor) -> Tensor:
     shares, count = partials.shape
-    total = partials.new_empty(count)
+    total = empty(partials, [count])
     launcher("gemm/add_shares.cu", "add_shares", ceil_div(count, 128), 128)(partials, total, count, shares)
     return total
