@@ -85,7 +85,7 @@ enum Direction { FORWARD, BACKWARD };
 // the parts take turns at the chunks, so that all blocks sweep through memory together.
 template <Direction DIRECTION, class Walk, int TENSORS, class Visit>
 __device__ inline void sweep(Walk walk, const float* const (&tensors)[TENSORS], Visit visit) {
-  constexpr int TURNS = TENSORS == 1 ? 4 : TENSORS == 2 ? 2 : 1;
+  constexpr int TURNS = (TENSORS == 1 ? 16 : TENSORS == 2 ? 8 : 4) / Walk::WIDTH;
   const int chunks = ceil_div(walk.shape.count, TURNS * Walk::STRIDE);
   for (int chunk = walk.part(); chunk < chunks; chunk += walk.shape.parts) {
     const unsigned first = (DIRECTION == FORWARD ? chunk : chunks - 1 - chunk) * TURNS * Walk::STRIDE + walk.first();

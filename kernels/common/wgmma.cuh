@@ -34,23 +34,28 @@ __device__ inline void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
 }
 
-// PTX wants every register spelled out, so the rest of this file is one instruction at four widths.
+// PTX wants every register spelled out, so the rest of this file is one instruction at nine widths.
 #define SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
-#define SUMS_64(i) SUMS_16(i), SUMS_16(i + 16), SUMS_16(i + 32), SUMS_16(i + 48)
-#define SUMS_128 SUMS_64(0), SUMS_64(64)
+#define SUMS_8(i) SUMS_4(i), SUMS_4(i + 4)
+#define SUMS_16(i) SUMS_8(i), SUMS_8(i + 8)
+#define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
+#define SUMS_64(i) SUMS_32(i), SUMS_32(i + 32)
 #define BITS(i) "r"(__float_as_uint(left[i]))
-#define WGMMA(shape, sum_names, operand_names, ...)                                                             \
-  asm volatile("wgmma.mma_async.sync.aligned." shape ".f32.tf32.tf32 {" sum_names "}, " operand_names ", 1, 1, 1;" \
-               : __VA_ARGS__                                                                                    \
+#define WGMMA(width, sum_names, operand_names, ...)                                                           \
+  if constexpr (COLUMNS == width)                                                                             \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k8.f32.tf32.tf32 {" sum_names "}, " operand_names \
+               ", 1, 1, 1;"                                                                                   \
+               : __VA_ARGS__                                                                                  \
                : BITS(0), BITS(1), BITS(2), BITS(3), "l"(right))
 
-#define NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
-#define NAMES_32 NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define NAMES_64 \
-  NAMES_32 \
-  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47" \
-  ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define NAMES_8 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define NAMES_16 NAMES_8 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define NAMES_24 NAMES_16 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define NAMES_32 NAMES_24 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define NAMES_40 NAMES_32 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define NAMES_48 NAMES_40 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define NAMES_56 NAMES_48 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define NAMES_64 NAMES_56 ", %56, %57, %58, %59, %60, %61, %62, %63"
 #define NAMES_128 \
   NAMES_64 \
   ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79" \
@@ -61,9 +66,14 @@ __device__ inline void grow_registers() {
 // sums += left * right
 template <int COLUMNS>
 __device__ inline void wgmma(float (&sums)[COLUMNS / 2], const float (&left)[4], unsigned long long right) {
-  static_assert(COLUMNS == 32 || COLUMNS == 64 || COLUMNS == 128 || COLUMNS == 256);
-  if constexpr (COLUMNS == 32) WGMMA("m64n32k8", NAMES_16, "{%16, %17, %18, %19}, %20", SUMS_16(0));
-  if constexpr (COLUMNS == 64) WGMMA("m64n64k8", NAMES_32, "{%32, %33, %34, %35}, %36", SUMS_16(0), SUMS_16(16));
-  if constexpr (COLUMNS == 128) WGMMA("m64n128k8", NAMES_64, "{%64, %65, %66, %67}, %68", SUMS_64(0));
-  if constexpr (COLUMNS == 256) WGMMA("m64n256k8", NAMES_128, "{%128, %129, %130, %131}, %132", SUMS_128);
+  static_assert(COLUMNS == 256 || (COLUMNS <= 128 && COLUMNS % 16 == 0));
+  WGMMA(16, NAMES_8, "{%8, %9, %10, %11}, %12", SUMS_8(0));
+  WGMMA(32, NAMES_16, "{%16, %17, %18, %19}, %20", SUMS_16(0));
+  WGMMA(48, NAMES_24, "{%24, %25, %26, %27}, %28", SUMS_16(0), SUMS_8(16));
+  WGMMA(64, NAMES_32, "{%32, %33, %34, %35}, %36", SUMS_32(0));
+  WGMMA(80, NAMES_40, "{%40, %41, %42, %43}, %44", SUMS_32(0), SUMS_8(32));
+  WGMMA(96, NAMES_48, "{%48, %49, %50, %51}, %52", SUMS_32(0), SUMS_16(32));
+  WGMMA(112, NAMES_56, "{%56, %57, %58, %59}, %60", SUMS_32(0), SUMS_16(32), SUMS_8(48));
+  WGMMA(128, NAMES_64, "{%64, %65, %66, %67}, %68", SUMS_64(0));
+  WGMMA(256, NAMES_128, "{%128, %129, %130, %131}, %132", SUMS_64(0), SUMS_64(64));
 }

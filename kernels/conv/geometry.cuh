@@ -9,6 +9,7 @@
 //     static constexpr bool CHANNELS_LAST;                     // of input and output alike
 //     static constexpr bool PADDED;                            // whether a tap can fall left or right of the input
 //     static constexpr bool NORMALIZE, BIAS, RESIDUAL;         // BatchNorm and ReLU on load; the others on store
+//     static constexpr bool ADDS_INPUT;                        // whether the residual is the input under a tap
 //   };
 //
 // The batch and the image size come at run time, in `ConvShape`, so that a new size compiles nothing.

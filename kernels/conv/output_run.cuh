@@ -14,6 +14,12 @@ class OutputRun {
   __device__ OutputRun(Product& product, ConvShape shape, int first_position, Columns columns)
       : product(product), shape(shape), first_position(first_position), columns(columns) {}
 
+  // Which of the tile's channels a column of the product stands for. With the channels last, a thread's two pairs out
+  // of 16 columns are made four neighbours, for one store.
+  __device__ static constexpr int channel_of(int column) {
+    return Layer::CHANNELS_LAST ? column / 16 * 16 + column % 8 / 2 * 4 + column % 16 / 8 * 2 + column % 2 : column;
+  }
+
   __device__ void write(const float* residual, float* y) {
     if constexpr (Layer::CHANNELS_LAST) {
       write(residual, y, [&](auto visit) { along_channels(visit); });
@@ -30,7 +36,7 @@ class OutputRun {
   // All the residual's loads come first, so that they are in flight together.
   template <class ForEach>
   __device__ static void write(const float* residual, float* y, ForEach for_each) {
-    if constexpr (Layer::RESIDUAL) {
+    if constexpr (Layer::RESIDUAL && !Layer::ADDS_INPUT) {
       for_each([&](auto width, long long offset, auto sum) {
         const Vector<width.value> values = load<width.value>(residual + offset);
 #pragma unroll
@@ -61,15 +67,17 @@ class OutputRun {
 
   template <class Visit>
   __device__ void along_channels(Visit visit) {
-    constexpr int WIDTH = Layer::OUT_CHANNELS % 2 == 0 ? 2 : 1;
+    constexpr int WIDTH = Layer::OUT_CHANNELS % 4 == 0 ? 4 : Layer::OUT_CHANNELS % 2 == 0 ? 2 : 1;
+    const int own_first = channel_of(own_pair());
 #pragma unroll
     for (int place = 0; place < RUN; ++place) {
       if (!shape.is_output(first_position + place)) continue;
-      const long long first = offset(place, own_pair());
+      const long long first = offset(place, own_first);
 #pragma unroll
       for (int own = 0; own < Product::OWN_COLUMNS; own += WIDTH) {
         const auto sum = [&](int index) -> float& { return product.at(place, own + index); };
-        if (columns.has(own_pair() + past_pair(own))) visit(Constant<WIDTH>(), first + past_pair(own), sum);
+        const int ahead = channel_of(past_pair(own));
+        if (columns.has(own_first + ahead)) visit(Constant<WIDTH>(), first + ahead, sum);
       }
     }
   }

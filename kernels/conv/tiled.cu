@@ -6,7 +6,7 @@
 #include "conv/steps.cuh"
 #include "gemm/tiled.cuh"
 
-// Lays the weights out as the right operand, [column tile][step][term][column], with zeros past the last channel.
+// Lays the weights out as the right operand, a `RightTile` for each column tile and step, with zeros past the last channel.
 template <class Layer, class Product>
 __global__ void pack_tiled(const float* __restrict__ weight, float* __restrict__ packed, WeightLayout weights) {
   await_earlier_kernels();
@@ -16,8 +16,8 @@ __global__ void pack_tiled(const float* __restrict__ weight, float* __restrict__
   const Steps step{int(blockIdx.x % Steps::COUNT)};
 
   for (int index = threadIdx.x; index < STEP_FLOATS; index += blockDim.x) {
-    const int term = index / Product::COLUMNS;
-    const int column = index % Product::COLUMNS;
+    const int term = RightTile<Product>::term(index);
+    const int column = RightTile<Product>::line(index);
     const long long source = weights.offset(columns.group(), columns.in_group(column), step.first_channel() + term,
                                             step.tap_y(), step.first_tap_x());
     const float value = columns.has(column) && step.has(term) ? weight[source] : 0;
@@ -54,13 +54,13 @@ struct GatheredInput {
     }
   }
 
-  __device__ void stash(Operand<Product::DEPTH, TILE_ROWS>& tile) const {
+  __device__ void stash(LeftTile<Product>& tile) const {
 #pragma unroll
     for (int term = 0; term < Product::DEPTH; ++term) {
       float value = held[term];
       // Padding comes after BatchNorm and ReLU: it must stay 0, not become relu(shift).
       if (Layer::NORMALIZE && inside) value = relu(norm[step.first_channel() + term].apply(value));
-      tile.terms[term][threadIdx.x] = Product::prepare(value);
+      tile.at(term, threadIdx.x) = Product::prepare(value);
     }
   }
 };
@@ -79,12 +79,13 @@ __global__ void __launch_bounds__(TILE_ROWS, 2)
 
   GatheredInput<Layer, Product> input{x, norm, shape, position, columns.group()};
   PackedOperand<Product> weights(packed + 1ll * columns.index * STEPS * PackedOperand<Product>::STEP_FLOATS);
+  __shared__ TileMemory<Product> memory;
   Product product;
-  multiply_tiles(product, input, weights, STEPS);
+  multiply_tiles(product, input, weights, STEPS, memory);
 
   const auto output = output_layout<Layer>(shape);
   const long long first = output.offset(shape.pixel(position), columns.channel(0));
-  drain(product, [&](int column, float sum) {
+  drain(product, memory.strip, [&](int column, float sum) {
     if (position >= shape.positions || !columns.has(column)) return;
     const long long target = first + column * output.channel_stride();
     if constexpr (Layer::BIAS) sum += bias[columns.channel(column)];

@@ -29,10 +29,10 @@ struct PositionOperand {
     }
   }
 
-  __device__ void stash(Operand<Product::DEPTH, WIDTH>& tile) const {
+  __device__ void stash(Operand<Product::DEPTH, WIDTH, Product::BY_LINE>& tile) const {
 #pragma unroll
     for (int turn = 0; turn < WIDTH / LINES_A_TURN; ++turn)
-      tile.terms[term()][line(turn)] = Product::prepare(held[turn]);
+      tile.at(term(), line(turn)) = Product::prepare(held[turn]);
   }
 };
 
@@ -64,12 +64,13 @@ __global__ void __launch_bounds__(TILE_ROWS)
   const int first_step = blockIdx.y * steps;
   PositionOperand<Product, TILE_ROWS, decltype(read_input)> inputs{read_input, shape, first_step};
   PositionOperand<Product, Product::COLUMNS, decltype(read_gradient)> gradients{read_gradient, shape, first_step};
+  __shared__ TileMemory<Product> memory;
   Product product;
-  multiply_tiles(product, inputs, gradients, steps);
+  multiply_tiles(product, inputs, gradients, steps, memory);
 
   const int row = first_row + threadIdx.x;
   float* share = partials + 1ll * blockIdx.y * Layer::GROUPS * Layer::OUT_CHANNELS * ROWS;
-  drain(product, [&](int column, float sum) {
+  drain(product, memory.strip, [&](int column, float sum) {
     if (row < ROWS && columns.has(column)) share[1ll * columns.channel(column) * ROWS + row] = sum;
   });
 }

@@ -4,7 +4,8 @@
 // the left operand, which may come from registers, and the weights, which we are free to pack, are the right.
 //
 // Python writes the `Tile`: COLUMNS output channels by POSITIONS positions in SLABS slabs, a ring of STAGES stages of
-// CHANNELS input channels by TAPS taps, BATCH instructions issued together, and whether to SPLIT the operands.
+// CHANNELS input channels by TAPS taps, of which UNROLLED make one turn of a loop, BATCH instructions issued together,
+// and whether to SPLIT the operands.
 #include "batchnorm/coefficients.cuh"
 #include "common/early_start.cuh"
 #include "common/numerics.cuh"
@@ -20,7 +21,9 @@ struct WgmmaConv {
   static constexpr int RUN = 2 * Tile::SLABS;  // a thread's rows of the product stand for neighbouring positions
   static constexpr int POSITIONS = Tile::POSITIONS;
   static_assert(POSITIONS == CONSUMERS * Tile::SLABS * 64);
-  static constexpr int SLICES = Tile::CHANNELS / SLICE * Tile::TAPS;  // each is 8 channels of one tap
+  static constexpr int OCTETS = Tile::CHANNELS / SLICE;
+  static constexpr int SLICES = OCTETS * Tile::TAPS;  // each is 8 channels of one tap
+  static_assert(Tile::UNROLLED == Tile::TAPS || (Tile::UNROLLED % RUN == 0 && OCTETS == 1 && !Tile::SPLIT));
   static constexpr int PART_FLOATS = SLICES * SLICE * Tile::COLUMNS;
   static constexpr int STEP_FLOATS = (Tile::SPLIT ? 2 : 1) * PART_FLOATS;
 
@@ -29,6 +32,7 @@ struct WgmmaConv {
   using Steps = Step<Layer, Tile::CHANNELS, Tile::TAPS>;
   using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS, POSITIONS, RUN>;
   using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS>;
+  using Output = OutputRun<Layer, Product>;
 
   struct alignas(128) Stage {
     float weights[STEP_FLOATS];
@@ -48,7 +52,7 @@ struct WgmmaConv {
   __device__ static void start_at_bias(Product& product, const float* bias, Columns columns) {
     asm volatile("" : "+l"(bias));  // or the compiler keeps the bias from tile to tile, in a third of the registers
     product.for_each([&](int place, int own) {
-      const int column = own_pair() + past_pair(own);
+      const int column = Output::channel_of(own_pair()) + Output::channel_of(past_pair(own));
       product.at(place, own) = columns.has(column) ? __ldg(bias + columns.channel(0) + column) : 0;
     });
   }
@@ -58,27 +62,61 @@ struct WgmmaConv {
     return Layer::NORMALIZE ? relu_to_tf32(norm.apply(raw)) : round_to_tf32(raw);
   }
 
-  // The main loop. A tap that falls in the padding must give 0, whatever BatchNorm makes of the value staged there.
+  // Adds TAPS taps of a stage, from `first_tap` on. `reaches(place, tap)` is false for a tap in the padding, which must
+  // give 0 whatever BatchNorm makes of the value staged there.
+  template <int TAPS, class Reaches>
+  __device__ static void add_taps(Product& product, const Stage& stage, int first_tap, Reaches reaches) {
+    const int run = threadIdx.x / 4 + first_tap / RUN * X::DILATION;
+    const auto input = [&](int slice, int place, int member) {
+      const int pair = slice / TAPS * SLICE + own_pair();
+      const float value = activate(stage.inputs.read(pair, member, run, place, slice % TAPS), stage.norm[pair + member]);
+      return reaches(place, first_tap + slice % TAPS) ? value : 0;
+    };
+    const float* weights = stage.weights + first_tap * SLICE * Tile::COLUMNS;
+    if constexpr (Tile::SPLIT) {
+      product.template add_split<OCTETS * TAPS, Tile::BATCH>(input, weights);
+    } else {
+      product.template add<OCTETS * TAPS, Tile::BATCH>(input, weights);
+    }
+  }
+
+  // A residual block's input passes through the stages anyway, under its centre tap, and reaches the very threads that
+  // hold the sums of the same channels. So it is added here, and need not be read again.
+  __device__ static void add_input(Product& product, const Stage& stage, Steps step, Columns columns) {
+    constexpr int CENTRE = X::PADDING / X::DILATION;
+    const bool has_centre = step.first_tap_x() == CENTRE / Tile::TAPS * Tile::TAPS;
+    constexpr int BAND = Tile::COLUMNS % Tile::CHANNELS == 0 ? Tile::CHANNELS : 16;
+#pragma unroll
+    for (int first = 0; first < Tile::CHANNELS; first += BAND) {
+      const int band = has_centre ? (step.first_channel() + first - columns.in_group(0)) / BAND : -1;
+      product.template add_to_band<BAND>(band, [&](int place, int own) {
+        const int pair = first + own / 2 * SLICE + own_pair();
+        return stage.inputs.read(pair, own % 2, threadIdx.x / 4, place, CENTRE % Tile::TAPS);
+      });
+    }
+  }
+
+  // The main loop.
   template <bool MASKED>
   __device__ static void add_stages(Product& product, Pipeline<Stage, Tile::STAGES>& pipeline, ConvShape shape,
-                                    int own_position) {
+                                    int own_position, Columns columns) {
+    constexpr int LEFT_OVER = Tile::TAPS % Tile::UNROLLED;
+    int own_x[RUN];
+#pragma unroll
+    for (int place = 0; place < RUN; ++place) own_x[place] = (own_position + place) % shape.row_pitch;
+
 #pragma unroll 1
     for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
+      const auto reaches = [&](int place, int tap) {
+        return !MASKED || X::reaches(own_x[place], step.first_tap_x() + tap, shape.width);
+      };
       pipeline.consume([&](const Stage& stage) {
-        const auto input = [&](int slice, int place, int member) {
-          const int pair = slice / Tile::TAPS * SLICE + own_pair();
-          const int tap = slice % Tile::TAPS;
-          const float raw = stage.inputs.read(pair, member, threadIdx.x / 4, place, tap);
-          const float value = activate(raw, stage.norm[pair + member]);
-          const bool inside =
-              X::reaches((own_position + place) % shape.row_pitch, step.first_tap_x() + tap, shape.width);
-          return MASKED && !inside ? 0 : value;
-        };
-        if constexpr (Tile::SPLIT) {
-          product.template add_split<SLICES, Tile::BATCH>(input, stage.weights);
-        } else {
-          product.template add<SLICES, Tile::BATCH>(input, stage.weights);
+#pragma unroll 1
+        for (int tap = 0; tap < Tile::TAPS - LEFT_OVER; tap += Tile::UNROLLED) {
+          add_taps<Tile::UNROLLED>(product, stage, tap, reaches);
         }
+        if constexpr (LEFT_OVER > 0) add_taps<LEFT_OVER>(product, stage, Tile::TAPS - LEFT_OVER, reaches);
+        if constexpr (Layer::ADDS_INPUT) add_input(product, stage, step, columns);
       });
     }
   }
@@ -93,7 +131,7 @@ __global__ void pack_wgmma(const float* __restrict__ weight, float* __restrict__
   const int slice = blockIdx.x % Conv::SLICES;
   const typename Conv::Steps step{int(blockIdx.x / Conv::SLICES % Conv::Steps::COUNT)};
   const typename Conv::Columns columns{int(blockIdx.x / Conv::SLICES / Conv::Steps::COUNT)};
-  const int column = threadIdx.x;
+  const int column = Conv::Output::channel_of(threadIdx.x);
 
   Vector<4> high[2];  // the even terms and the odd
   Vector<4> low[2];
@@ -110,8 +148,8 @@ __global__ void pack_wgmma(const float* __restrict__ weight, float* __restrict__
   float* target = packed + 1ll * blockIdx.x / Conv::SLICES * Conv::STEP_FLOATS + slice * SLICE * Tile::COLUMNS;
 #pragma unroll
   for (int parity = 0; parity < 2; ++parity) {
-    store(target + operand_index(column, parity), high[parity]);
-    if constexpr (Tile::SPLIT) store(target + Conv::PART_FLOATS + operand_index(column, parity), low[parity]);
+    if constexpr (Tile::SPLIT) store(target + operand_index(threadIdx.x, parity), low[parity]);
+    store(target + Conv::STEP_FLOATS - Conv::PART_FLOATS + operand_index(threadIdx.x, parity), high[parity]);
   }
 }
 
@@ -147,11 +185,11 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
       typename Conv::Product product;
       if constexpr (Layer::BIAS) Conv::start_at_bias(product, bias, columns);
       if (Conv::Inputs::needs_masks(shape, first_position)) {
-        Conv::template add_stages<true>(product, pipeline, shape, own_position);
+        Conv::template add_stages<true>(product, pipeline, shape, own_position, columns);
       } else {
-        Conv::template add_stages<false>(product, pipeline, shape, own_position);
+        Conv::template add_stages<false>(product, pipeline, shape, own_position, columns);
       }
-      OutputRun<Layer, typename Conv::Product>(product, shape, own_position, columns).write(residual, y);
+      typename Conv::Output(product, shape, own_position, columns).write(residual, y);
     });
   };
 

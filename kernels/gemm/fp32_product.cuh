@@ -9,16 +9,17 @@ class Fp32Product {
  public:
   static constexpr int DEPTH = DEPTH_;
   static constexpr int COLUMNS = COLUMNS_;
+  static constexpr bool BY_LINE = false;
 
   __device__ static float prepare(float operand) { return operand; }
 
-  __device__ void add(const Operand<DEPTH, TILE_ROWS>& left, const Operand<DEPTH, COLUMNS>& right) {
+  __device__ void add(const Operand<DEPTH, TILE_ROWS, BY_LINE>& left, const Operand<DEPTH, COLUMNS, BY_LINE>& right) {
 #pragma unroll 4
     for (int term = 0; term < DEPTH; ++term) {
-      const Vector<4> rows[] = {load<4>(&left.terms[term][row(0)]), load<4>(&left.terms[term][row(1)])};
+      const Vector<4> rows[] = {load<4>(&left.at(term, row(0))), load<4>(&left.at(term, row(1)))};
 #pragma unroll
       for (int column = 0; column < OWN_COLUMNS; ++column) {
-        const float factor = load<4>(&right.terms[term][first_column() + column / 4 * 4])[column % 4];
+        const float factor = load<4>(&right.at(term, first_column() + column / 4 * 4))[column % 4];
 #pragma unroll
         for (int index = 0; index < 8; ++index)
           sums[column][index / 4][index % 4] += rows[index / 4][index % 4] * factor;
@@ -26,11 +27,11 @@ class Fp32Product {
     }
   }
 
-  __device__ void store_strip(int first, Operand<STRIP, TILE_ROWS>& strip) const {
+  __device__ void store_strip(int first, Strip& strip) const {
     if (first_column() / STRIP != first / STRIP) return;
 #pragma unroll
     for (int column = 0; column < OWN_COLUMNS; ++column) {
-      float* target = strip.terms[first_column() - first + column];
+      float* target = &strip.at(first_column() - first + column, 0);
       store(target + row(0), sums[column][0]);
       store(target + row(1), sums[column][1]);
     }

@@ -7,47 +7,71 @@
 constexpr int TILE_ROWS = 128;  // and as many threads
 constexpr int STRIP = 16;       // columns that leave the product together
 
-// DEPTH terms of one operand. The padding of 8 spreads a WMMA fragment's four terms over all the banks.
-template <int DEPTH, int WIDTH>
+// DEPTH terms of each of an operand's WIDTH lines, which are rows on the left and columns on the right. In memory the
+// neighbours are the terms of one line, or else the lines of one term. The padding spreads accesses over the banks.
+template <int DEPTH, int WIDTH, bool BY_LINE>
 struct alignas(32) Operand {
-  static constexpr int PITCH = WIDTH + 8;
-  float terms[DEPTH][PITCH];
+  static constexpr int RUN = BY_LINE ? DEPTH : WIDTH;
+  static constexpr int PITCH = RUN + 4;
+  float runs[BY_LINE ? WIDTH : DEPTH][PITCH];
+
+  __device__ float& at(int term, int line) { return BY_LINE ? runs[line][term] : runs[term][line]; }
+  __device__ const float& at(int term, int line) const { return BY_LINE ? runs[line][term] : runs[term][line]; }
+
+  // Of the element that comes `index`-th in memory, if the padding is left out.
+  __device__ static int term(int index) { return BY_LINE ? index % RUN : index / RUN; }
+  __device__ static int line(int index) { return BY_LINE ? index / RUN : index % RUN; }
+};
+
+template <class Product>
+using LeftTile = Operand<Product::DEPTH, TILE_ROWS, Product::BY_LINE>;
+
+template <class Product>
+using RightTile = Operand<Product::DEPTH, Product::COLUMNS, Product::BY_LINE>;
+
+using Strip = Operand<STRIP, TILE_ROWS, false>;
+
+// The sums leave through the memory that the operands came in by.
+template <class Product>
+union TileMemory {
+  struct {
+    LeftTile<Product> left;
+    RightTile<Product> right;
+  } buffers[2];
+  Strip strip;
 };
 
 // Adds `steps` steps to the product. An operand's `fetch(step)` loads into registers and its `stash` moves those to
 // shared memory, so one step's loads are in flight while the step before is multiplied. With two buffers, a thread
 // that runs ahead writes to the one that nobody is reading, and one barrier a step is enough.
 template <class Product, class Left, class Right>
-__device__ inline void multiply_tiles(Product& product, Left& left, Right& right, int steps) {
-  __shared__ Operand<Product::DEPTH, TILE_ROWS> left_tiles[2];
-  __shared__ Operand<Product::DEPTH, Product::COLUMNS> right_tiles[2];
-
+__device__ inline void multiply_tiles(Product& product, Left& left, Right& right, int steps, TileMemory<Product>& memory) {
   left.fetch(0);
   right.fetch(0);
   for (int step = 0; step < steps; ++step) {
-    left.stash(left_tiles[step % 2]);
-    right.stash(right_tiles[step % 2]);
+    auto& buffer = memory.buffers[step % 2];
+    left.stash(buffer.left);
+    right.stash(buffer.right);
     __syncthreads();
     if (step + 1 < steps) {
       left.fetch(step + 1);
       right.fetch(step + 1);
     }
-    product.add(left_tiles[step % 2], right_tiles[step % 2]);
+    product.add(buffer.left, buffer.right);
   }
 }
 
 // Calls `emit(column, sum)` for every column of row `threadIdx.x`. The sums pass through shared memory, so that
 // neighbouring threads end up with neighbouring rows, however the product had dealt them out.
 template <class Product, class Emit>
-__device__ inline void drain(const Product& product, Emit emit) {
-  __shared__ Operand<STRIP, TILE_ROWS> strip;
+__device__ inline void drain(const Product& product, Strip& strip, Emit emit) {
 #pragma unroll
   for (int first = 0; first < Product::COLUMNS; first += STRIP) {
+    __syncthreads();
     product.store_strip(first, strip);
     __syncthreads();
 #pragma unroll
-    for (int column = 0; column < STRIP; ++column) emit(first + column, strip.terms[column][threadIdx.x]);
-    __syncthreads();
+    for (int column = 0; column < STRIP; ++column) emit(first + column, strip.at(column, threadIdx.x));
   }
 }
 
@@ -63,10 +87,8 @@ class PackedOperand {
     for_each_vector([&](int turn, int index) { held[turn] = load<4>(packed + 1ll * step * STEP_FLOATS + index); });
   }
 
-  __device__ void stash(Operand<Product::DEPTH, Product::COLUMNS>& tile) const {
-    for_each_vector([&](int turn, int index) {
-      store(&tile.terms[index / Product::COLUMNS][index % Product::COLUMNS], held[turn]);
-    });
+  __device__ void stash(RightTile<Product>& tile) const {
+    for_each_vector([&](int turn, int index) { store(&tile.at(tile.term(index), tile.line(index)), held[turn]); });
   }
 
  private:

@@ -73,21 +73,41 @@ class WarpgroupProduct {
     }
   }
 
-  // The same to FP32's accuracy. `left` is not rounded, and `right` holds the high parts and then the low ones. The
+  // The same to FP32's accuracy. `left` is not rounded, and `right` holds the low parts and then the high ones. The
   // tensor core truncates as it accumulates, so it gets a fresh product, and the long sum is kept outside it.
   template <int SLICES, int BATCH, class Left>
   __device__ void add_split(Left left, const float* right) {
     const auto high = [&](int slice, int row, int member) { return round_to_tf32(left(slice, row, member)); };
-    const auto low = [&](int slice, int row, int member) { return low_part(left(slice, row, member)); };
+    const auto high_then_low = [&](int slice, int row, int member) {
+      return slice < SLICES ? high(slice, row, member) : low_part(left(slice - SLICES, row, member));
+    };
     WarpgroupProduct fresh;
-    fresh.add<SLICES, BATCH>(high, right + SLICES * SLICE_FLOATS);
-    fresh.add<SLICES, BATCH>(low, right);
+    fresh.add<2 * SLICES, BATCH>(high_then_low, right);
     // The low part of an infinity is NaN, and must not spoil it.
     for_each([&](int row, int column) {
       fresh.at(row, column) = isfinite(fresh.at(row, column)) ? fresh.at(row, column) : 0;
     });
-    fresh.add<SLICES, BATCH>(high, right);
+    fresh.add<SLICES, BATCH>(high, right + SLICES * SLICE_FLOATS);
     for_each([&](int row, int column) { at(row, column) += fresh.at(row, column); });
+  }
+
+  // Adds `value(row, column)` to this thread's sums in one band of WIDTH columns, if the product has that band.
+  // No register can be chosen by a run-time index, so every band asks whether it is the one. They are passed over
+  // 64 columns at a time.
+  template <int WIDTH, class Value>
+  __device__ void add_to_band(int band, Value value) {
+    constexpr int OWN = WIDTH / 4;
+    float values[OWN_ROWS][OWN];
+    for_each([&](int row, int column) {
+      if (column < OWN) values[row][column] = value(row, column);
+    });
+#pragma unroll
+    for (int first = 0; first < OWN_COLUMNS; first += 16) {
+      if (unsigned(band * OWN - first) >= 16) continue;
+      for_each([&](int row, int column) {
+        if (column / 16 == first / 16) add_if(column / OWN == band, at(row, column), values[row][column % OWN]);
+      });
+    }
   }
 
   // Calls `visit(row, column)` for each of this thread's sums.
@@ -99,6 +119,11 @@ class WarpgroupProduct {
 
  private:
   static constexpr int SLICE_FLOATS = SLICE * COLUMNS;
+
+  // Spelled out, or the compiler moves the sums to other registers and back.
+  __device__ static void add_if(int wanted, float& sum, float value) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p add.f32 %0, %0, %1;}" : "+f"(sum) : "f"(value), "r"(wanted));
+  }
 
   __device__ static void pin_all(float& value) { pin(value); }
 

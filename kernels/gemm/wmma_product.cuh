@@ -11,15 +11,15 @@
 
 namespace wmma = nvcuda::wmma;
 
-using LeftFragment = wmma::fragment<wmma::matrix_a, 16, 16, 8, wmma::precision::tf32, wmma::col_major>;
-using RightFragment = wmma::fragment<wmma::matrix_b, 16, 16, 8, wmma::precision::tf32, wmma::row_major>;
+using LeftFragment = wmma::fragment<wmma::matrix_a, 16, 16, 8, wmma::precision::tf32, wmma::row_major>;
+using RightFragment = wmma::fragment<wmma::matrix_b, 16, 16, 8, wmma::precision::tf32, wmma::col_major>;
 using SumFragment = wmma::fragment<wmma::accumulator, 16, 16, 8, float>;
 
 // `wmma::load_matrix_sync`, but saying that the tile is in shared memory. That function leaves the address generic,
 // which costs 64-bit arithmetic for every element that it loads.
 __device__ inline void load_shared(LeftFragment& into, const float* tile, int pitch) {
   unsigned* bits = reinterpret_cast<unsigned*>(into.x);
-  asm volatile("wmma.load.a.sync.aligned.col.m16n16k8.shared.tf32 {%0, %1, %2, %3}, [%4], %5;"
+  asm volatile("wmma.load.a.sync.aligned.row.m16n16k8.shared.tf32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(bits[0]), "=r"(bits[1]), "=r"(bits[2]), "=r"(bits[3])
                : "r"(unsigned(__cvta_generic_to_shared(tile))), "r"(pitch)
                : "memory");
@@ -27,7 +27,7 @@ __device__ inline void load_shared(LeftFragment& into, const float* tile, int pi
 
 __device__ inline void load_shared(RightFragment& into, const float* tile, int pitch) {
   unsigned* bits = reinterpret_cast<unsigned*>(into.x);
-  asm volatile("wmma.load.b.sync.aligned.row.m16n16k8.shared.tf32 {%0, %1, %2, %3}, [%4], %5;"
+  asm volatile("wmma.load.b.sync.aligned.col.m16n16k8.shared.tf32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(bits[0]), "=r"(bits[1]), "=r"(bits[2]), "=r"(bits[3])
                : "r"(unsigned(__cvta_generic_to_shared(tile))), "r"(pitch)
                : "memory");
@@ -67,6 +67,7 @@ class WmmaProduct {
  public:
   static constexpr int DEPTH = DEPTH_;
   static constexpr int COLUMNS = COLUMNS_;
+  static constexpr bool BY_LINE = true;  // then a fragment is one load, and otherwise four
 
   // Operands are rounded once, on their way into shared memory, and not each time that a warp loads them.
   __device__ static float prepare(float operand) { return SPLIT ? operand : round_to_tf32(operand); }
@@ -76,30 +77,30 @@ class WmmaProduct {
     for (int index = 0; index < DOWN * ACROSS; ++index) wmma::fill_fragment(sums[index / ACROSS][index % ACROSS], 0);
   }
 
-  __device__ void add(const Operand<DEPTH, TILE_ROWS>& left, const Operand<DEPTH, COLUMNS>& right) {
+  __device__ void add(const Operand<DEPTH, TILE_ROWS, BY_LINE>& left, const Operand<DEPTH, COLUMNS, BY_LINE>& right) {
 #pragma unroll
     for (int term = 0; term < DEPTH; term += 8) {
       RightFragment columns[ACROSS];
 #pragma unroll
       for (int across = 0; across < ACROSS; ++across) {
-        load_shared(columns[across], &right.terms[term][column(across)], right.PITCH);
+        load_shared(columns[across], &right.at(term, column(across)), right.PITCH);
       }
 #pragma unroll
       for (int down = 0; down < DOWN; ++down) {
         LeftFragment rows;
-        load_shared(rows, &left.terms[term][row(down)], left.PITCH);
+        load_shared(rows, &left.at(term, row(down)), left.PITCH);
 #pragma unroll
         for (int across = 0; across < ACROSS; ++across) add_product(sums[down][across], rows, columns[across]);
       }
     }
   }
 
-  __device__ void store_strip(int first, Operand<STRIP, TILE_ROWS>& strip) const {
+  __device__ void store_strip(int first, Strip& strip) const {
     const int across = first / 16 % ACROSS;
     if (column(across) != first) return;
 #pragma unroll
     for (int down = 0; down < DOWN; ++down) {
-      wmma::store_matrix_sync(&strip.terms[0][row(down)], sums[down][across], strip.PITCH, wmma::mem_col_major);
+      wmma::store_matrix_sync(&strip.at(0, row(down)), sums[down][across], strip.PITCH, wmma::mem_col_major);
     }
   }
 

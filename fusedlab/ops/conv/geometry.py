@@ -26,6 +26,11 @@ class Axis(NamedTuple):
         """Whether neighbouring taps can share a window: see conv/window.cuh."""
         return self.stride == 1 and self.spread == 1
 
+    @property
+    def has_centre(self) -> bool:
+        """Whether one tap of each output reads the input at that output's own place."""
+        return self.slides and self.padding in range(0, self.taps * self.dilation, self.dilation)
+
 
 class Layer(NamedTuple):
     """All that a kernel knows at compile time. The channels are one group's."""
@@ -40,6 +45,7 @@ class Layer(NamedTuple):
     normalize: bool = False
     bias: bool = False
     residual: bool = False
+    adds_input: bool = False
 
     @property
     def taps(self) -> int:

@@ -58,7 +58,7 @@ def forward(
     precision: str,
 ) -> Tensor:
     last = is_channels_last(x, weight)
-    fused = table is not None, bias is not None, residual is not None
+    fused = table is not None, bias is not None, residual is not None, residual is x and table is not None
     layer, sizes, out_shape = _describe(x.shape, weight.shape, tuple(geometry), last, *fused)
     if residual is not None:
         residual = _memory(residual, last)
@@ -73,7 +73,7 @@ def forward(
 def conv_input_gradient(dy: Tensor, x: Tensor, weight: Tensor, geometry: Sequence[int], precision: str) -> Tensor:
     """`x` gives only its shape and layout."""
     last = is_channels_last(x, weight)
-    layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last, False, False, False)
+    layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last)
     layer, dx = layer.transposed(), empty(x, x.shape, layout(last))
     card, (weight, strides) = card_of(x), _weight_memory(weight)
     convolve = plans.convolution(layer, sizes.transposed(), strides, True, _tier(layer, card, precision), card)
@@ -86,7 +86,7 @@ def conv_weight_gradient(
 ) -> tuple[Tensor, Tensor]:
     """The weight's gradient, and the bias's, which is empty unless `for_bias`."""
     last, card = is_channels_last(x, weight), card_of(x)
-    layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last, table is not None, for_bias, False)
+    layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last, table is not None, for_bias)
     correlate = plans.weight_gradient(layer, sizes, _tier(layer, card, precision), card)
     dweight, dbias = correlate(_memory(x, last), _memory(dy, last), table)
     if dbias is None:
@@ -109,6 +109,7 @@ def _describe(
     x_axis = Axis(taps_x, given.stride_x, given.dilation_x, given.left)
     channels, padded = (weight[1], weight[0] // given.groups), given.left > 0 or given.right > 0
     layer = Layer(y_axis, x_axis, given.groups, *channels, channels_last, padded, *fused)
+    layer = layer._replace(adds_input=layer.adds_input and x_axis.has_centre)
     return layer, Sizes(x[0], *size, *out_size), out
 
 

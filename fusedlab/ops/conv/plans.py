@@ -35,7 +35,8 @@ def convolution(
         return lambda x, weight, _, bias, residual, y: direct(x, weight, bias, residual, y, shape, weights)
 
     if tier in ("wgmma", "wgmmax3"):
-        tile, shape = tiles.forward_tile(layer, split=tier == "wgmmax3"), ConvShape(sizes, layer.x.slides)
+        shape = ConvShape(sizes, layer.x.slides)
+        tile = tiles.forward_tile(layer, shape.positions, card.multiprocessors, split=tier == "wgmmax3")
         types, column_tiles = layer.definition() + tile.definition(), layer.column_tiles(tile.columns)
         slices = column_tiles * layer.steps(8, 1)
         packed_floats = slices * 8 * tile.columns * (1 + tile.split)

@@ -1,6 +1,7 @@
-"""The rules that choose tiles. They look at the layer alone, so a new batch or length compiles nothing."""
+"""The rules that choose tiles."""
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fusedlab.ops.conv.geometry import Layer
@@ -15,6 +16,11 @@ _BATCH = 14  # instructions, whose left operands take another 56
 _BARRIER_BYTES = 128
 _RING_BYTES = 226 * 1024  # Hopper's shared memory, less the barriers
 _MOST_STAGES = 8
+_WGMMA_WIDTHS = (256, *range(128, 0, -16))  # of common/wgmma.cuh
+_GATHERING = 32  # a tile's inputs cost about as much as this many columns
+_STORED_PER_CYCLE = 6  # floats, by one multiprocessor
+_MOST_UNROLLED = 12  # slices: the time to compile grows with them
+_TAPS_A_TURN = 8  # of the loop over more taps than that
 
 
 def is_direct(layer: Layer) -> bool:
@@ -22,10 +28,9 @@ def is_direct(layer: Layer) -> bool:
     return layer.groups > 1 and layer.out_channels < 8
 
 
-def _columns(layer: Layer, widest: int) -> int:
-    """The width that covers the output channels most cheaply. Gathering a tile's inputs costs about 32 columns."""
-    widths = [width for width in (256, 128, 64, 32) if width <= widest]
-    return min(widths, key=lambda width: ceil_div(layer.out_channels, width) * (width + 32))
+def _columns(layer: Layer, widths: Sequence[int]) -> int:
+    """The width that covers the output channels most cheaply."""
+    return min(widths, key=lambda width: ceil_div(layer.out_channels, width) * (width + _GATHERING))
 
 
 class Product(NamedTuple):
@@ -48,7 +53,7 @@ class Product(NamedTuple):
 
 def product(layer: Layer, tier: str) -> Product:
     depth = 16 if round_up(layer.in_channels, 8) % 16 == 0 else 8
-    return Product(tier, depth, _columns(layer, 128 if tier == "wmma" else 64))
+    return Product(tier, depth, _columns(layer, (128, 64, 32) if tier == "wmma" else (64, 32)))
 
 
 class Tile(NamedTuple):
@@ -61,6 +66,7 @@ class Tile(NamedTuple):
     taps: int
     positions: int
     stage_floats: int
+    unrolled: int = 1
     split: bool = False
 
     @property
@@ -79,24 +85,45 @@ class Tile(NamedTuple):
         return constants("Tile", self._asdict() | {"stages": self.stages, "stage_bytes": self.stage_bytes})
 
 
+def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool) -> Tile:
+    """The largest tile, unless it would leave so many multiprocessors idle that a smaller one is quicker."""
+
+    def cycles(tile: Tile) -> float:
+        waves = ceil_div(ceil_div(positions, tile.positions) * layer.column_tiles(tile.columns), multiprocessors)
+        multiplying = layer.steps(8, 1) * tile.slabs * (tile.columns + _GATHERING)
+        return waves * (multiplying + tile.positions * tile.columns / _STORED_PER_CYCLE)
+
+    return min(_ladder(layer, split), key=cycles)
+
+
 @functools.cache
-def forward_tile(layer: Layer, split: bool) -> Tile:
-    """As many taps in a stage as fit, since they share its inputs, then as many channels as make one batch."""
+def _ladder(layer: Layer, split: bool) -> list[Tile]:
+    """A layer's few tiles, each about half the last, so that inputs of many sizes share a few compilations."""
     sums = _MOST_SUMS // (1 + split)
-    columns = _columns(layer, 2 * sums)
-    slabs = min(2, 2 * sums // columns)
+    columns = _columns(layer, [width for width in _WGMMA_WIDTHS if width <= 2 * sums])
+    ladder = [_staged(layer, columns, slabs, split) for slabs in (2, 1) if slabs * columns <= 2 * sums]
+    while columns > 16:
+        columns = round_up(columns // 2, 16)
+        ladder.append(_staged(layer, columns, 1, split))
+    return ladder
+
+
+def _staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
+    """As many taps in a stage as fit, since they share its inputs, then as many channels as make one batch."""
     positions = slabs * _ROWS_PER_SLAB
 
     def candidate(channels: int, taps: int) -> Tile:
         weights_and_norm = channels * (taps * columns * (1 + split) + 4)
         floats = weights_and_norm + _window_floats(layer, channels, taps, positions, run=2 * slabs)
-        return Tile(columns, slabs, _BATCH // (1 + split), channels, taps, positions, floats, split)
+        unrolled = taps if taps <= _MOST_UNROLLED else _TAPS_A_TURN
+        batch = 8 if split else _BATCH + 2 * (slabs * columns < 2 * _MOST_SUMS)
+        return Tile(columns, slabs, batch, channels, taps, positions, floats, unrolled, split)
 
     def fits(tile: Tile) -> bool:
         if tile.channels == 8:
-            return tile.stages >= 2
+            return tile.stages >= 2 and (tile.taps <= _MOST_UNROLLED or not split)
         wastes = round_up(layer.in_channels, 8) % tile.channels
-        return tile.stages >= 3 and tile.channels // 8 * tile.taps <= _BATCH and not wastes
+        return tile.stages >= 3 and tile.channels // 8 * tile.taps <= _MOST_UNROLLED and not wastes
 
     candidates = (candidate(channels, taps) for taps in _shared_taps(layer, positions) for channels in (32, 16, 8))
     return next(filter(fits, candidates))
@@ -105,7 +132,7 @@ def forward_tile(layer: Layer, split: bool) -> Tile:
 @functools.cache
 def gradient_tile(layer: Layer) -> Tile:
     """The tile that wastes the fewest rows and stages the fewest bytes."""
-    columns = _columns(layer, 2 * _MOST_SUMS)
+    columns = _columns(layer, _WGMMA_WIDTHS)
 
     def candidate(slabs: int, positions: int, taps: int) -> Tile:
         tiles = ceil_div(layer.in_channels, slabs * _ROWS_PER_SLAB // taps // 8 * 8)
