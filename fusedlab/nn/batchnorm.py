@@ -23,6 +23,8 @@ class BatchNorm1d(nn.BatchNorm1d):
         positions = input.numel() // (input.shape[1] or 1)
         if reason := tensor_obstacle(input, tensors, positions) or norm_obstacle(self, tensors):
             return self._fall_back(input, reason)
+        if uses_batch(self, tensors):
+            return op.normalize_by_batch(input, *tensors[:2], running_of(self, tensors), self.momentum, self.eps)
         return op.normalize(input, None, *statistics(self, tensors, input))
 
     def _fall_back(self, input: Tensor, reason: str) -> Tensor:
@@ -61,7 +63,15 @@ def statistics(norm: nn.BatchNorm1d, tensors: NormTensors, x: Tensor, scale: Ten
     weight, bias, mean, variance = tensors
     if not norm.training and mean is not None and variance is not None:
         return op.Norm(op.recall(mean, variance, weight, bias, norm.eps), weight, bias, False, norm.eps)
-    tracks = norm.training and norm.track_running_stats
-    mean, variance, batches = (mean, variance, buffer(norm, "num_batches_tracked")) if tracks else (None, None, None)
-    table = op.measure(x, scale, weight, bias, mean, variance, batches, norm.momentum, norm.eps)
+    table = op.measure(x, scale, weight, bias, *running_of(norm, tensors), norm.momentum, norm.eps)
     return op.Norm(table, weight, bias, True, norm.eps)
+
+
+def uses_batch(norm: nn.BatchNorm1d, tensors: NormTensors) -> bool:
+    return norm.training or tensors[2] is None
+
+
+def running_of(norm: nn.BatchNorm1d, tensors: NormTensors) -> op.Running:
+    """The buffers that a call moves."""
+    tracks = norm.training and norm.track_running_stats
+    return (*tensors[2:], buffer(norm, "num_batches_tracked")) if tracks else (None, None, None)

@@ -40,7 +40,7 @@ def operator(
         torch.library.register_fake(op, fake, lib=_LIBRARY)
         if gradient:
             torch.library.register_autograd(op, gradient.backward, setup_context=gradient.save, lib=_LIBRARY)
-        recorded = _with_gradient(name, run, gradient) if gradient else run
+        recorded = with_gradient(name, run, gradient) if gradient else run
 
         def call(*arguments: Any) -> Any:
             if is_watched(arguments[0]):
@@ -77,7 +77,7 @@ def is_watched(first: Tensor) -> bool:
     )
 
 
-def _with_gradient(name: str, function: Callable[..., Tensor], gradient: Gradient) -> Callable[..., Any]:
+def with_gradient(name: str, function: Callable[..., Tensor], gradient: Gradient) -> Callable[..., Any]:
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         output = function(*arguments)
         gradient.save(ctx, arguments, output)

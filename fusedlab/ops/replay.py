@@ -16,7 +16,7 @@ from torch import Tensor
 from torch._C._dynamo.guards import TensorGuards
 
 from fusedlab.ops.target import switches
-from fusedlab.runtime.launcher import Launcher, Repeat, repeat_all
+from fusedlab.runtime.launcher import Launcher, Repeat, Repeats
 
 _Result = TypeVar("_Result")
 _Place = tuple[int, int]  # a storage, and an address in it
@@ -59,31 +59,27 @@ def noted(launcher: Launcher) -> Callable[..., None]:
 
 
 class _Script:
-    """One call. Its slots are None, then the tensors that it was given, then those that it made."""
+    """One call. Its slots are None, then the tensors that it was given, its results, and its scratch tensors."""
 
     def __init__(self, given: Sequence[Tensor], recording: _Recording, result: Any) -> None:
         """Raises LookupError if the call used a tensor from elsewhere, such as a copy that PyTorch made."""
-        places = {_place(tensor): slot for slot, tensor in enumerate((None, *given, *recording.made))}
-        if len(places) <= len(given) + len(recording.made):
+        returned = [result] if isinstance(result, Tensor) else result
+        results = [tensor for tensor in returned if tensor is not None]  # these may be views of what was made
+        scratch = {_place(tensor): tensor for tensor in recording.made}
+        for tensor in results:
+            del scratch[_place(tensor)]
+        tensors = (None, *given, *results, *scratch.values())
+        slots = {_place(tensor): slot for slot, tensor in enumerate(tensors)}
+        if len(slots) < len(tensors):
             raise LookupError("two tensors start at one place")
 
-        self._launches = [
-            Repeat(launcher, values, lambda tensor: places[_place(tensor)]) for launcher, values in recording.launches
-        ]
-        self._single = isinstance(result, Tensor)
-        results = [result] if self._single else result
-        self._results = operator.itemgetter(*(places[_place(tensor)] for tensor in results))
-        # A result may be a view of what was made, in another shape. Then it is made in that shape.
-        shaped = {_place(tensor): tensor for tensor in (*recording.made, *results)}
-        self._made = [(tuple(tensor.shape), tensor.stride()) for tensor in (shaped[_place(t)] for t in recording.made)]
+        launches = [Repeat(*launch, lambda tensor: slots[_place(tensor)]) for launch in recording.launches]
+        self._repeat = Repeats(launches, results, [*scratch.values()])
+        self._pick = operator.itemgetter(*(slots[_place(tensor)] for tensor in returned))
         self.fits: Callable[..., bool] = TensorGuards(*given, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
 
     def run(self, given: list[Tensor], addresses: list[int]) -> Any:
-        allocate = given[0].new_empty_strided
-        made = [allocate(shape, strides) for shape, strides in self._made]
-        slots = [None, *given, *made]
-        repeat_all(self._launches, slots, [0, *addresses, *map(Tensor.data_ptr, made)])
-        return self._results(slots)
+        return self._pick([None, *given, *self._repeat(given, addresses)])
 
 
 class Scripts:

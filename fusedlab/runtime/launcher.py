@@ -1,15 +1,20 @@
 """Launches for the ops, which launch too often to check arguments that they made themselves."""
 
+import itertools
 import operator
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch._C._dynamo.guards import _empty_strided_cuda  # on the current GPU, in half the time of `torch.empty`
 
 from fusedlab.runtime import context, gpu
 from fusedlab.runtime.arguments import extent
 from fusedlab.runtime.kernel import Kernel
+
+_LINE = 512  # bytes, to which PyTorch aligns its tensors
 
 
 class Launcher:
@@ -57,15 +62,32 @@ class Repeat:
         context.note_launch(self._launcher.kernel.name, None)
 
 
-def repeat_all(repeats: Sequence[Repeat], slots: Sequence[Tensor | None], addresses: Sequence[int]) -> None:
-    """The launches are all on one device. `addresses` are those of the tensors in `slots`."""
-    if (index := repeats[0].index) < 0:
-        for repeat in repeats:
-            repeat.simulate(slots)
-    elif gpu.is_current(index):
-        stream = gpu.current_stream(index)
-        for repeat in repeats:
-            repeat.start(stream, addresses)
-    else:
-        with gpu.made_current(index):
-            repeat_all(repeats, slots, addresses)
+class Repeats:
+    """Several launches on one device, with the tensors that they fill: their results, and their scratch."""
+
+    def __init__(self, launches: Sequence[Repeat], results: Sequence[Tensor], scratch: Sequence[Tensor]) -> None:
+        self._launches, self._index = launches, launches[0].index
+        self._results = [(tuple(tensor.shape), tensor.stride()) for tensor in results]
+        self._scratch = [tensor.numel() for tensor in scratch]
+        # On a GPU an allocation costs as much as a launch, so the scratch tensors share one.
+        *self._starts, end = itertools.accumulate((-(-tensor.nbytes // _LINE) * _LINE for tensor in scratch), initial=0)
+        self._pool = (end // 4,)
+
+    def __call__(self, given: Sequence[Tensor], addresses: Sequence[int]) -> list[Tensor]:
+        """Returns the results. `addresses` are those of the `given` tensors."""
+        if self._index < 0:
+            results = [given[0].new_empty_strided(*layout) for layout in self._results]
+            slots = [None, *given, *results, *map(given[0].new_empty, self._scratch)]
+            for launch in self._launches:
+                launch.simulate(slots)
+            return results
+        if not gpu.is_current(self._index):
+            with gpu.made_current(self._index):
+                return self(given, addresses)
+        results = [_empty_strided_cuda(shape, strides, torch.float32) for shape, strides in self._results]
+        pool = _empty_strided_cuda(self._pool, (1,), torch.float32) if self._starts else given[0]
+        first, stream = pool.data_ptr(), gpu.current_stream(self._index)
+        addresses = [0, *addresses, *map(Tensor.data_ptr, results), *[first + start for start in self._starts]]
+        for launch in self._launches:
+            launch.start(stream, addresses)
+        return results

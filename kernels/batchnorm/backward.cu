@@ -21,32 +21,31 @@ __device__ inline float through_activation(float gradient, float input, Coeffici
   return RELU && norm.apply(input) <= 0 ? 0 : gradient;
 }
 
-template <bool RELU>
+template <class Walk, bool BY_SAMPLE, bool RELU>
 __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     batchnorm_gradient_sums(const float* __restrict__ dy, const float* __restrict__ x, const float* __restrict__ scale,
                             const Coefficients* __restrict__ table, GradientSums* __restrict__ partials,
                             NormShape shape, ScaleLayout scale_layout) {
   await_earlier_kernels();
-  with_walk(shape, [&](auto walk) {
-    constexpr int WIDTH = walk.WIDTH;
-    const Scale scaled(scale, scale_layout, walk);
-    Coefficients norm[WIDTH];
+  const Walk walk{shape};
+  constexpr int WIDTH = Walk::WIDTH;
+  const Scale<Walk, BY_SAMPLE> scaled(scale, scale_layout, walk);
+  Coefficients norm[WIDTH];
 #pragma unroll
-    for (int index = 0; index < WIDTH; ++index) norm[index] = table[walk.channel(index)];
+  for (int index = 0; index < WIDTH; ++index) norm[index] = table[walk.channel(index)];
 
-    GradientSums sums[WIDTH] = {};
-    sweep<BACKWARD>(walk, {x, dy}, [&](auto& loaded, long long, int sample) {
-      auto& [values, gradients] = loaded;
+  Several<GradientSums, WIDTH> sums = {};
+  sweep<BACKWARD>(walk, {x, dy}, [&](auto& loaded, long long, int sample) {
+    auto& [values, gradients] = loaded;
 #pragma unroll
-      for (int index = 0; index < WIDTH; ++index) {
-        const float input = scaled.times(values[index], sample, index);
-        const float gradient = through_activation<RELU>(gradients[index], input, norm[index]);
-        sums[index].bias += gradient;
-        sums[index].weight += gradient * norm[index].standardize(input);
-      }
-    });
-    walk.reduce(sums, partials);
+    for (int index = 0; index < WIDTH; ++index) {
+      const float input = scaled.times(values[index], sample, index);
+      const float gradient = through_activation<RELU>(gradients[index], input, norm[index]);
+      sums[index].bias += gradient;
+      sums[index].weight += gradient * norm[index].standardize(input);
+    }
   });
+  walk.reduce(sums, partials);
 }
 
 // A warp for each channel.
@@ -63,38 +62,37 @@ __global__ void batchnorm_parameter_gradients(const GradientSums* partials, floa
 
 // `dweight` and `dbias` are null if the running statistics were used. `bypass` is a gradient that reached x around the
 // layer, or null. `dscale` is null, or gets each element's term of the scale's gradient.
-template <bool RELU>
+template <class Walk, bool BY_SAMPLE, bool RELU>
 __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     batchnorm_input_gradient(const float* __restrict__ dy, const float* __restrict__ x, const float* __restrict__ scale,
                              const Coefficients* __restrict__ table, const float* __restrict__ dweight,
                              const float* __restrict__ dbias, const float* __restrict__ bypass, float* __restrict__ dx,
                              float* __restrict__ dscale, NormShape shape, ScaleLayout scale_layout) {
   await_earlier_kernels();
-  with_walk(shape, [&](auto walk) {
-    constexpr int WIDTH = walk.WIDTH;
-    const Scale scaled(scale, scale_layout, walk);
-    Coefficients norm[WIDTH];
-    GradientSums means[WIDTH] = {};
+  const Walk walk{shape};
+  constexpr int WIDTH = Walk::WIDTH;
+  const Scale<Walk, BY_SAMPLE> scaled(scale, scale_layout, walk);
+  Coefficients norm[WIDTH];
+  GradientSums means[WIDTH] = {};
+#pragma unroll
+  for (int index = 0; index < WIDTH; ++index) {
+    const int channel = walk.channel(index);
+    norm[index] = table[channel];
+    if (dweight) means[index] = {dbias[channel] / shape.count, dweight[channel] / shape.count};
+  }
+
+  sweep<FORWARD>(walk, {x, dy, bypass}, [&](auto& loaded, long long offset, int sample) {
+    auto& [values, gradients, result] = loaded;
 #pragma unroll
     for (int index = 0; index < WIDTH; ++index) {
-      const int channel = walk.channel(index);
-      norm[index] = table[channel];
-      if (dweight) means[index] = {dbias[channel] / shape.count, dweight[channel] / shape.count};
+      const float input = scaled.times(values[index], sample, index);
+      float gradient = through_activation<RELU>(gradients[index], input, norm[index]);
+      if (dweight) gradient -= means[index].bias + norm[index].standardize(input) * means[index].weight;
+      gradient *= norm[index].gain;
+      result[index] += scaled.times(gradient, sample, index);
+      values[index] *= gradient;
     }
-
-    sweep<FORWARD>(walk, {x, dy, bypass}, [&](auto& loaded, long long offset, int sample) {
-      auto& [values, gradients, result] = loaded;
-#pragma unroll
-      for (int index = 0; index < WIDTH; ++index) {
-        const float input = scaled.times(values[index], sample, index);
-        float gradient = through_activation<RELU>(gradients[index], input, norm[index]);
-        if (dweight) gradient -= means[index].bias + norm[index].standardize(input) * means[index].weight;
-        gradient *= norm[index].gain;
-        result[index] += scaled.times(gradient, sample, index);
-        values[index] *= gradient;
-      }
-      store(dx + offset, result);
-      if (dscale) store(dscale + offset, values);
-    });
+    store(dx + offset, result);
+    if (dscale) store(dscale + offset, values);
   });
 }

@@ -2,19 +2,19 @@
 #include "batchnorm/walk.cuh"
 #include "common/early_start.cuh"
 
+template <class Walk>
 __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     channel_partial_sums(const float* __restrict__ x, float* __restrict__ partials, NormShape shape) {
   await_earlier_kernels();
-  with_walk(shape, [&](auto walk) {
-    constexpr int WIDTH = walk.WIDTH;
-    float sums[WIDTH] = {};
-    sweep<BACKWARD>(walk, {x}, [&](auto& loaded, long long, int) {
-      auto& [values] = loaded;
+  const Walk walk{shape};
+  constexpr int WIDTH = Walk::WIDTH;
+  Several<float, WIDTH> sums = {};
+  sweep<BACKWARD>(walk, {x}, [&](auto& loaded, long long, int) {
+    auto& [values] = loaded;
 #pragma unroll
-      for (int index = 0; index < WIDTH; ++index) sums[index] += values[index];
-    });
-    walk.reduce(sums, partials);
+    for (int index = 0; index < WIDTH; ++index) sums[index] += values[index];
   });
+  walk.reduce(sums, partials);
 }
 
 // A warp for each channel.

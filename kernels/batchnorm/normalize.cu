@@ -4,25 +4,25 @@
 #include "batchnorm/walk.cuh"
 #include "common/early_start.cuh"
 
+template <class Walk, bool BY_SAMPLE>
 __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     batchnorm_normalize(const float* __restrict__ x, const float* __restrict__ scale,
                         const Coefficients* __restrict__ table, float* __restrict__ y, NormShape shape,
                         ScaleLayout scale_layout) {
   await_earlier_kernels();
-  with_walk(shape, [&](auto walk) {
-    constexpr int WIDTH = walk.WIDTH;
-    const Scale scaled(scale, scale_layout, walk);
-    Coefficients norm[WIDTH];
+  const Walk walk{shape};
+  constexpr int WIDTH = Walk::WIDTH;
+  const Scale<Walk, BY_SAMPLE> scaled(scale, scale_layout, walk);
+  Coefficients norm[WIDTH];
 #pragma unroll
-    for (int index = 0; index < WIDTH; ++index) norm[index] = table[walk.channel(index)];
+  for (int index = 0; index < WIDTH; ++index) norm[index] = table[walk.channel(index)];
 
-    sweep<FORWARD>(walk, {x}, [&](auto& loaded, long long offset, int sample) {
-      auto& [values] = loaded;
+  sweep<FORWARD>(walk, {x}, [&](auto& loaded, long long offset, int sample) {
+    auto& [values] = loaded;
 #pragma unroll
-      for (int index = 0; index < WIDTH; ++index) {
-        values[index] = norm[index].apply(scaled.times(values[index], sample, index));
-      }
-      store(y + offset, values);
-    });
+    for (int index = 0; index < WIDTH; ++index) {
+      values[index] = norm[index].apply(scaled.times(values[index], sample, index));
+    }
+    store(y + offset, values);
   });
 }

@@ -5,24 +5,24 @@
 #include "batchnorm/walk.cuh"
 #include "common/early_start.cuh"
 
+template <class Walk, bool BY_SAMPLE>
 __global__ void __launch_bounds__(WALK_THREADS, WALK_BLOCKS)
     batchnorm_moments(const float* __restrict__ x, const float* __restrict__ scale, Moments* __restrict__ partials,
                       long long* batches, NormShape shape, ScaleLayout scale_layout) {
   await_earlier_kernels();
   if (batches && blockIdx.x == 0 && threadIdx.x == 0) ++*batches;
-  with_walk(shape, [&](auto walk) {
-    constexpr int WIDTH = walk.WIDTH;
-    const Scale scaled(scale, scale_layout, walk);
-    Tally tallies[WIDTH];
-    sweep<BACKWARD>(walk, {x}, [&](auto& loaded, long long, int sample) {
-      auto& [values] = loaded;
+  const Walk walk{shape};
+  constexpr int WIDTH = Walk::WIDTH;
+  const Scale<Walk, BY_SAMPLE> scaled(scale, scale_layout, walk);
+  Tally tallies[WIDTH];
+  sweep<BACKWARD>(walk, {x}, [&](auto& loaded, long long, int sample) {
+    auto& [values] = loaded;
 #pragma unroll
-      for (int index = 0; index < WIDTH; ++index) tallies[index].add(scaled.times(values[index], sample, index));
-    });
-
-    Moments moments[WIDTH];
-#pragma unroll
-    for (int index = 0; index < WIDTH; ++index) moments[index] = tallies[index].moments();
-    walk.reduce(moments, partials);
+    for (int index = 0; index < WIDTH; ++index) tallies[index].add(scaled.times(values[index], sample, index));
   });
+
+  Several<Moments, WIDTH> moments;
+#pragma unroll
+  for (int index = 0; index < WIDTH; ++index) moments[index] = tallies[index].moments();
+  walk.reduce(moments, partials);
 }

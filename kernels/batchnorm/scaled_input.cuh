@@ -9,8 +9,8 @@ struct ScaleLayout {
   int channel;
 };
 
-// A null `scale` stands for 1.
-template <class Walk>
+// A null `scale` stands for 1. Most scales are the same for every sample, and are looked up once.
+template <class Walk, bool BY_SAMPLE>
 class Scale {
  public:
   __device__ Scale(const float* scale, ScaleLayout layout, Walk walk) : scale(scale), layout(layout), walk(walk) {
@@ -20,7 +20,7 @@ class Scale {
 
   // Rounded by itself: a compiler that fused it into the next addition would do so differently in each kernel.
   __device__ float times(float value, int sample, int index) const {
-    return __fmul_rn(value, layout.sample == 0 ? usual[index] : look_up(sample, index));
+    return __fmul_rn(value, BY_SAMPLE ? look_up(sample, index) : usual[index]);
   }
 
  private:
@@ -31,5 +31,5 @@ class Scale {
   const float* scale;
   ScaleLayout layout;
   Walk walk;
-  float usual[Walk::WIDTH];  // most scales are the same for every sample
+  float usual[Walk::WIDTH];
 };

@@ -1,5 +1,5 @@
 // How a block visits its part of a channel's values. Every BatchNorm kernel is written once, against a "walk", and
-// runs on both layouts. A thread takes WIDTH neighbours in memory at a time.
+// runs on both layouts. A thread takes WIDTH neighbours in memory at a time: 4 if every tensor allows it, or else 1.
 #pragma once
 
 #include "common/index.cuh"
@@ -14,12 +14,11 @@ struct NormShape {
   int channels;
   int count;
   int parts;
-  int width;  // 4 if every tensor allows 16-byte accesses, or 1
   Divisor length;
 };
 
 // For a length above 1: a block keeps to one channel, whose values lie in runs.
-template <int WIDTH_>
+template <int WIDTH_, int THREADS = WALK_THREADS>
 struct RunWalk {
   static constexpr int WIDTH = WIDTH_;
 
@@ -29,20 +28,21 @@ struct RunWalk {
   __device__ int channel(int) const { return blockIdx.x % shape.channels; }
 
   // The block takes STRIDE values at once, and this thread's begin at `first()`.
-  static constexpr int STRIDE = WALK_THREADS * WIDTH;
+  static constexpr int STRIDE = THREADS * WIDTH;
   __device__ int first() const { return threadIdx.x * WIDTH; }
   __device__ int sample(int index) const { return index / shape.length; }
   __device__ long long offset(int index) const {
-    return (1ll * sample(index) * shape.channels + channel(0)) * shape.length.value + index % shape.length;
+    const unsigned long long run = unsigned(shape.length.value);
+    return channel(0) * run + unsigned(index) + unsigned(sample(index)) * ((shape.channels - 1) * run);
   }
 
   // Merges the block's values into `partials[channel][part]`.
   template <class Value>
-  __device__ void reduce(const Value (&values)[WIDTH], Value* partials) const {
+  __device__ void reduce(const Several<Value, WIDTH>& values, Value* partials) const {
     Value own = values[0];
 #pragma unroll
     for (int index = 1; index < WIDTH; ++index) own = merge(own, values[index]);
-    const Value total = reduce_block<WALK_THREADS, 1>(own);
+    const Value total = reduce_block<THREADS, 1>(own);
     if (threadIdx.x == 0) partials[1ll * channel(0) * shape.parts + part()] = total;
   }
 };
@@ -67,13 +67,11 @@ struct ColumnWalk {
   __device__ long long offset(int index) const { return 1ll * index * shape.channels + first_column(); }
 
   template <class Value>
-  __device__ void reduce(const Value (&values)[WIDTH], Value* partials) const {
+  __device__ void reduce(const Several<Value, WIDTH>& values, Value* partials) const {
+    const Several<Value, WIDTH> totals = reduce_block<WALK_THREADS, ACROSS>(values);
+    if (threadIdx.x >= ACROSS || first_column() >= shape.channels) return;
 #pragma unroll
-    for (int index = 0; index < WIDTH; ++index) {
-      const Value total = reduce_block<WALK_THREADS, ACROSS>(values[index]);
-      const bool leads = threadIdx.x < ACROSS && first_column() < shape.channels;
-      if (leads) partials[1ll * channel(index) * shape.parts + part()] = total;
-    }
+    for (int index = 0; index < WIDTH; ++index) partials[1ll * channel(index) * shape.parts + part()] = totals[index];
   }
 };
 
@@ -104,15 +102,5 @@ __device__ inline void sweep(Walk walk, const float* const (&tensors)[TENSORS], 
       const unsigned index = first + turn * Walk::STRIDE;
       if (index < walk.shape.count) visit(values[turn], walk.offset(index), walk.sample(index));
     }
-  }
-}
-
-// Calls `body` with the walk that suits the shape. It is chosen at run time, so that a new shape compiles nothing.
-template <class Body>
-__device__ inline void with_walk(NormShape shape, Body body) {
-  if (shape.length.value > 1) {
-    shape.width == 4 ? body(RunWalk<4>{shape}) : body(RunWalk<1>{shape});
-  } else {
-    shape.width == 4 ? body(ColumnWalk<4>{shape}) : body(ColumnWalk<1>{shape});
   }
 }

@@ -6,6 +6,22 @@
 
 __device__ inline float merge(float a, float b) { return a + b; }
 
+// COUNT values that are reduced side by side.
+template <class Value, int COUNT>
+struct Several {
+  Value values[COUNT];
+
+  __device__ Value& operator[](int index) { return values[index]; }
+  __device__ const Value& operator[](int index) const { return values[index]; }
+};
+
+template <class Value, int COUNT>
+__device__ inline Several<Value, COUNT> merge(Several<Value, COUNT> a, Several<Value, COUNT> b) {
+#pragma unroll
+  for (int index = 0; index < COUNT; ++index) a[index] = merge(a[index], b[index]);
+  return a;
+}
+
 template <class Value>
 __device__ inline Value shuffle_down(Value value, int distance) {
   float* fields = reinterpret_cast<float*>(&value);
@@ -19,29 +35,27 @@ __device__ inline Value shuffle_down(Value value, int distance) {
 // Merges the lanes that are a multiple of STRIDE apart. The first STRIDE lanes get the results.
 template <int STRIDE, class Value>
 __device__ inline Value reduce_warp(Value value) {
-#pragma unroll
+#pragma unroll 1  // this runs once, and fetching its code takes longer than running it
   for (int distance = WARP / 2; distance >= STRIDE; distance /= 2) value = merge(value, shuffle_down(value, distance));
   return value;
 }
 
-// The same over a block. The first STRIDE threads get the results.
-template <int THREADS, int STRIDE, class Value>
-__device__ inline Value reduce_block(Value value) {
-  __shared__ Value of_warp[THREADS / WARP][STRIDE];
-  value = reduce_warp<STRIDE>(value);
-  if (threadIdx.x % WARP < STRIDE) of_warp[threadIdx.x / WARP][threadIdx.x % WARP] = value;
-  __syncthreads();
-  if (threadIdx.x < STRIDE) {
-    for (int warp = 1; warp < THREADS / WARP; ++warp) value = merge(value, of_warp[warp][threadIdx.x]);
-  }
-  __syncthreads();  // the next call writes `of_warp` again
-  return value;
-}
-
-// One warp merges `count` values from memory. Lane 0 gets the result.
-template <class Value>
+// One warp does the same for `count` values in memory.
+template <int STRIDE = 1, class Value>
 __device__ inline Value reduce_array(const Value* values, int count) {
   Value own = {};
+#pragma unroll 1
   for (int index = threadIdx.x % WARP; index < count; index += WARP) own = merge(own, values[index]);
-  return reduce_warp<1>(own);
+  return reduce_warp<STRIDE>(own);
+}
+
+// The same over a block, once in a kernel. The first STRIDE threads get the results.
+template <int THREADS, int STRIDE, class Value>
+__device__ inline Value reduce_block(Value value) {
+  constexpr int COUNT = THREADS / WARP * STRIDE;
+  __shared__ Value of_warps[COUNT];
+  value = reduce_warp<STRIDE>(value);
+  if (threadIdx.x % WARP < STRIDE) of_warps[threadIdx.x / WARP * STRIDE + threadIdx.x % WARP] = value;
+  __syncthreads();
+  return threadIdx.x < WARP ? reduce_array<STRIDE>(of_warps, COUNT) : value;
 }

@@ -18,21 +18,23 @@ template <class Layer, class Tile>
 struct WgmmaConv {
   static_assert(!Layer::NORMALIZE || (Layer::GROUPS == 1 && Layer::Y::TAPS == 1 && Layer::Y::PADDING == 0));
 
+  using X = typename Layer::X;
   static constexpr int RUN = 2 * Tile::SLABS;  // a thread's rows of the product stand for neighbouring positions
   static constexpr int POSITIONS = Tile::POSITIONS;
   static_assert(POSITIONS == CONSUMERS * Tile::SLABS * 64);
   static constexpr int OCTETS = Tile::CHANNELS / SLICE;
   static constexpr int SLICES = OCTETS * Tile::TAPS;  // each is 8 channels of one tap
-  static_assert(Tile::UNROLLED == Tile::TAPS || (Tile::UNROLLED % RUN == 0 && OCTETS == 1 && !Tile::SPLIT));
+  static_assert(Tile::UNROLLED == Tile::TAPS || (Tile::UNROLLED % RUN == 0 && OCTETS * X::STRIDE == 1 && !Tile::SPLIT));
   static constexpr int PART_FLOATS = SLICES * SLICE * Tile::COLUMNS;
   static constexpr int STEP_FLOATS = (Tile::SPLIT ? 2 : 1) * PART_FLOATS;
 
-  using X = typename Layer::X;
   using Columns = ColumnTile<Layer, Tile::COLUMNS>;
   using Steps = Step<Layer, Tile::CHANNELS, Tile::TAPS>;
   using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS, POSITIONS, RUN>;
   using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS>;
   using Output = OutputRun<Layer, Product>;
+
+  static constexpr long long WEIGHT_FLOATS = 1ll * Columns::COUNT * Steps::COUNT * STEP_FLOATS;
 
   struct alignas(128) Stage {
     float weights[STEP_FLOATS];
@@ -49,12 +51,23 @@ struct WgmmaConv {
     }
   }
 
-  __device__ static void start_at_bias(Product& product, const float* bias, Columns columns) {
-    asm volatile("" : "+l"(bias));  // or the compiler keeps the bias from tile to tile, in a third of the registers
-    product.for_each([&](int place, int own) {
-      const int column = Output::channel_of(own_pair()) + Output::channel_of(past_pair(own));
-      product.at(place, own) = columns.has(column) ? __ldg(bias + columns.channel(0) + column) : 0;
-    });
+  // The bias is packed so that a thread's next four columns are one load.
+  __device__ static constexpr int bias_index(int column) {
+    return column / 16 * 16 + column % 8 / 2 * 4 + column % 16 / 8 * 2 + column % 2;
+  }
+
+  __device__ static void start_at_bias(Product& product, const float* packed) {
+    asm volatile("" : "+l"(packed));  // or the compiler keeps the bias from tile to tile, in a third of the registers
+    const float4* own = reinterpret_cast<const float4*>(packed + bias_index(own_pair()));
+#pragma unroll
+    for (int first = 0; first < Product::OWN_COLUMNS; first += 4) {
+      const float4 four = __ldg(own + first);
+#pragma unroll
+      for (int place = 0; place < RUN; ++place) {
+        product.at(place, first) = four.x, product.at(place, first + 1) = four.y;
+        product.at(place, first + 2) = four.z, product.at(place, first + 3) = four.w;
+      }
+    }
   }
 
   __device__ static float activate(float raw, const Coefficients& norm) {
@@ -123,9 +136,10 @@ struct WgmmaConv {
 };
 
 // Lays the weights out as the right operand, [column tile][step][slice], with zeros past the last channel.
-// A block takes a slice, and a thread a column.
+// A block takes a slice, and a thread a column. The bias follows the weights.
 template <class Layer, class Tile>
-__global__ void pack_wgmma(const float* __restrict__ weight, float* __restrict__ packed, WeightLayout weights) {
+__global__ void pack_wgmma(const float* __restrict__ weight, const float* __restrict__ bias, float* __restrict__ packed,
+                           WeightLayout weights) {
   await_earlier_kernels();
   using Conv = WgmmaConv<Layer, Tile>;
   const int slice = blockIdx.x % Conv::SLICES;
@@ -151,13 +165,16 @@ __global__ void pack_wgmma(const float* __restrict__ weight, float* __restrict__
     if constexpr (Tile::SPLIT) store(target + operand_index(threadIdx.x, parity), low[parity]);
     store(target + Conv::STEP_FLOATS - Conv::PART_FLOATS + operand_index(threadIdx.x, parity), high[parity]);
   }
+  if (Layer::BIAS && step.index == 0 && slice == 0) {
+    packed[Conv::WEIGHT_FLOATS + columns.index * Tile::COLUMNS + Conv::bias_index(threadIdx.x)] =
+        columns.has(column) ? bias[columns.channel(column)] : 0;
+  }
 }
 
 template <class Layer, class Tile>
 __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     conv_wgmma(const float* __restrict__ x, const float* __restrict__ packed, const Coefficients* __restrict__ norm,
-               const float* __restrict__ bias, const float* __restrict__ residual, float* __restrict__ y,
-               ConvShape shape) {
+               const float* __restrict__ residual, float* __restrict__ y, ConvShape shape) {
   await_earlier_kernels();
   using Conv = WgmmaConv<Layer, Tile>;
   using Stage = typename Conv::Stage;
@@ -183,7 +200,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     Conv::for_each_tile(shape, [&](int first_position, auto columns) {
       const int own_position = first_position + thread / 4 * Conv::RUN;
       typename Conv::Product product;
-      if constexpr (Layer::BIAS) Conv::start_at_bias(product, bias, columns);
+      if constexpr (Layer::BIAS) Conv::start_at_bias(product, packed + Conv::WEIGHT_FLOATS + columns.index * Tile::COLUMNS);
       if (Conv::Inputs::needs_masks(shape, first_position)) {
         Conv::template add_stages<true>(product, pipeline, shape, own_position, columns);
       } else {

@@ -1,8 +1,8 @@
 // The inputs of one stage: CHANNELS channels, for POSITIONS positions and TAPS neighbouring taps.
 //
-// With a stride of 1, the next tap reads what the position DILATION further on reads. So we give every row at least
-// as many positions as the input is wide, copy one run of inputs, and let the taps slide over it. A tap that slides
-// off its row finds the next row's data, and the reader masks it. With any other stride, a window holds a single tap.
+// Neighbouring taps read nearly the same inputs. So we give every row enough positions to span the input's width, copy
+// one run of inputs, and let the taps slide over it. A tap that slides off its row finds the next row's data, and the
+// reader masks it. A strided window of a single tap gathers only the inputs that it needs.
 #pragma once
 
 #include "common/async_copy.cuh"
@@ -13,18 +13,20 @@
 template <class Layer, int CHANNELS, int TAPS, int POSITIONS, int RUN>
 class alignas(16) Window {
   using X = typename Layer::X;
-  static constexpr bool SLIDES = X::STRIDE == 1 && X::SPREAD == 1;
+  static constexpr bool SLIDES = X::SPREAD == 1 && (X::STRIDE == 1 || TAPS > 1);
   static_assert(SLIDES || TAPS == 1);
+  static constexpr int STRIDE = SLIDES ? X::STRIDE : 1;  // in slots, from one position to the next
+  static constexpr int RUN_SLOTS = RUN * STRIDE;
 
   // Copies of 16 bytes must start at a multiple of 4 inputs, so the window starts SKEW early. That needs every window
   // of a kernel row to be off by the same amount.
   static constexpr bool ALIGNS = SLIDES && !Layer::CHANNELS_LAST && (TAPS == X::TAPS || TAPS * X::DILATION % 4 == 0);
   static constexpr int SKEW = ALIGNS ? -X::PADDING & 3 : 0;
-  static constexpr int SLOTS = round_up(SKEW + POSITIONS + (TAPS - 1) * X::DILATION, 4);
+  static constexpr int SLOTS = round_up(SKEW + POSITIONS * STRIDE + (TAPS - 1) * X::DILATION, 4);
 
   // Padded so that the lanes of a warp read different banks.
   static constexpr int CHANNEL_PITCH = round_up(SLOTS, 8) + 4;
-  static constexpr int RUN_PITCH = RUN * CHANNELS + 8;
+  static constexpr int RUN_PITCH = RUN_SLOTS * CHANNELS + 8;
 
  public:
   using Steps = Step<Layer, CHANNELS, TAPS>;
@@ -51,27 +53,27 @@ class alignas(16) Window {
   // Whether the reader must mask the taps that fall in the padding. It need not if there are none, as in the middle of
   // a long row, or if they all find zeros that stay zeros: those that we stage for the spare positions after a row.
   __device__ static bool needs_masks(ConvShape shape, int first_position) {
-    const int overhang = shape.out_width + (X::TAPS - 1) * X::DILATION - X::PADDING - shape.width;
-    const bool finds_zeros = !SLIDES || shape.row_pitch.value - shape.width >= max(X::PADDING, overhang);
+    const int overhang = (shape.out_width - 1) * STRIDE + (X::TAPS - 1) * X::DILATION + 1 - X::PADDING - shape.width;
+    const bool finds_zeros = !SLIDES || shape.row_pitch.value * STRIDE - shape.width >= max(X::PADDING, overhang);
     return Layer::PADDED && !is_mid_row(shape, first_position) && (Layer::NORMALIZE || !finds_zeros);
   }
 
   // The input under `tap` of position `run * RUN + place`. With `place` and `tap` known at compile time, the loads
   // are whole vectors, and the compiler shares them between the taps that overlap.
   __device__ float read(int pair, int member, int run, int place, int tap) const {
-    const int ahead = SKEW + place + tap * X::DILATION;
+    const int ahead = SKEW + place * STRIDE + tap * X::DILATION;
     if constexpr (Layer::CHANNELS_LAST) {
       return load<2>(&values[run * RUN_PITCH + index(pair, ahead)])[member];
     } else {
-      return load<RUN>(&values[run * RUN + index(pair + member, ahead / RUN * RUN)])[ahead % RUN];
+      return load<RUN>(&values[run * RUN_SLOTS + index(pair + member, ahead / RUN * RUN)])[ahead % RUN];
     }
   }
 
   // The input under `tap` of position `position + ahead`, where only `ahead` is known at compile time.
   __device__ float at(int channel, int tap, int position, int ahead) const {
     static_assert(RUN == 1);
-    const float* first = &values[index(channel, SKEW + tap * X::DILATION + position)];
-    return first[index(0, ahead)];
+    const float* first = &values[index(channel, SKEW + tap * X::DILATION + position * STRIDE)];
+    return first[index(0, ahead * STRIDE)];
   }
 
  private:
@@ -84,11 +86,13 @@ class alignas(16) Window {
 
     // Finds a slot's input in the step's first channel. No branches, so that several slots' arithmetic can overlap.
     __device__ const float* find(int slot, bool& exists) const {
-      const int slid = SLIDES ? step.first_tap_x() * X::DILATION - X::PADDING - SKEW : 0;
-      const int position = first_position + slid + slot;
+      constexpr int BEFORE = SLIDES ? X::PADDING + SKEW : 0;
+      constexpr int LEAD = ceil_div(BEFORE, STRIDE);  // positions, so that no negative number is divided
+      const unsigned ahead = LEAD * STRIDE - BEFORE + (SLIDES ? step.first_tap_x() * X::DILATION : 0) + slot;
+      const int position = first_position - LEAD + ahead / STRIDE;
       Pixel pixel = shape.pixel(position);
       pixel.y = Layer::Y::source(pixel.y, step.tap_y(), shape.height);
-      if constexpr (!SLIDES) pixel.x = X::source(pixel.x, step.first_tap_x(), shape.width);
+      pixel.x = SLIDES ? pixel.x * STRIDE + ahead % STRIDE : X::source(pixel.x, step.first_tap_x(), shape.width);
       exists = (unsigned(position) < shape.positions) & (pixel.y != OUTSIDE) & (unsigned(pixel.x) < shape.width);
       const int channel = group * Layer::IN_CHANNELS + step.first_channel();
       return x + (exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0);
@@ -96,7 +100,7 @@ class alignas(16) Window {
   };
 
   __device__ static constexpr int index(int channel, int slot) {
-    return Layer::CHANNELS_LAST ? slot / RUN * RUN_PITCH + slot % RUN * CHANNELS + channel
+    return Layer::CHANNELS_LAST ? slot / RUN_SLOTS * RUN_PITCH + slot % RUN_SLOTS * CHANNELS + channel
                                 : channel * CHANNEL_PITCH + slot;
   }
 
@@ -128,5 +132,5 @@ class alignas(16) Window {
     }
   }
 
-  float values[Layer::CHANNELS_LAST ? SLOTS / RUN * RUN_PITCH : CHANNELS * CHANNEL_PITCH];
+  float values[Layer::CHANNELS_LAST ? ceil_div(SLOTS, RUN_SLOTS) * RUN_PITCH : CHANNELS * CHANNEL_PITCH];
 };

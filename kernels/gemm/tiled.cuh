@@ -53,10 +53,9 @@ __device__ inline void multiply_tiles(Product& product, Left& left, Right& right
     left.stash(buffer.left);
     right.stash(buffer.right);
     __syncthreads();
-    if (step + 1 < steps) {
-      left.fetch(step + 1);
-      right.fetch(step + 1);
-    }
+    // The last step fetches itself again: with no branch here, the compiler can mix the loads with the products.
+    left.fetch(min(step + 1, steps - 1));
+    right.fetch(min(step + 1, steps - 1));
     product.add(buffer.left, buffer.right);
   }
 }

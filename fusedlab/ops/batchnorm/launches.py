@@ -4,7 +4,7 @@ import ctypes
 
 from torch import Tensor
 
-from fusedlab.ops.batchnorm.walk import NormShape, over_channels, walk_of
+from fusedlab.ops.batchnorm.walk import NormShape, over_channels, walk_of, whole_channel_walk
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import launcher, round_up
@@ -38,7 +38,7 @@ def measure(
     eps: float,
 ) -> Tensor:
     x, scale = x.contiguous(), dense(scale)
-    walk = walk_of("batchnorm/partial_moments.cu", "batchnorm_moments", x, reduces=True)
+    walk = walk_of("batchnorm/partial_moments.cu", _named("batchnorm_moments", scale), x, reduces=True)
     partials, table = empty(x, (x.shape[1], walk.parts, 4)), empty_table(x, x.shape[1])
     walk.launch(x, scale, partials, batches, walk.shape, _layout(scale))
     update = over_channels(_STATISTICS, "batchnorm_update", table.shape[0])
@@ -46,6 +46,23 @@ def measure(
     affine = dense(weight), dense(bias)
     update(partials, *affine, table, running_mean, running_var, averaged, walk.shape, momentum or 0.0, eps)
     return table
+
+
+def measure_and_normalize(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    batches: Tensor | None,
+    momentum: float,
+    eps: float,
+) -> tuple[Tensor, Tensor]:
+    """The results of `measure` and of `normalize`, from one launch."""
+    x = x.contiguous()
+    walk, table, y = whole_channel_walk(x), empty(x, (x.shape[1], 4)), empty(x, x.shape)
+    walk.launch(x, dense(weight), dense(bias), table, running_mean, running_var, batches, y, walk.shape, momentum, eps)
+    return table, y
 
 
 def recall(running_mean: Tensor, running_var: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
@@ -58,7 +75,8 @@ def recall(running_mean: Tensor, running_var: Tensor, weight: Tensor | None, bia
 
 def normalize(x: Tensor, scale: Tensor | None, table: Tensor) -> Tensor:
     x, scale = x.contiguous(), dense(scale)
-    walk, y = walk_of("batchnorm/normalize.cu", "batchnorm_normalize", x, reduces=False), empty(x, x.shape)
+    walk = walk_of("batchnorm/normalize.cu", _named("batchnorm_normalize", scale), x, reduces=False)
+    y = empty(x, x.shape)
     walk.launch(x, scale, table, y, walk.shape, _layout(scale))
     return y
 
@@ -67,7 +85,7 @@ def parameter_gradients(
     dy: Tensor, x: Tensor, scale: Tensor | None, table: Tensor, relu: bool
 ) -> tuple[Tensor, Tensor]:
     dy, x, scale = dy.contiguous(), x.contiguous(), dense(scale)
-    walk = walk_of(_BACKWARD, f"batchnorm_gradient_sums<{str(relu).lower()}>", x, dy, reduces=True)
+    walk = walk_of(_BACKWARD, _named("batchnorm_gradient_sums", scale, relu), x, dy, reduces=True)
     channels = x.shape[1]
     partials, dweight, dbias = empty(x, (channels, walk.parts, 2)), empty(x, [channels]), empty(x, [channels])
     walk.launch(dy, x, scale, table, partials, walk.shape, _layout(scale))
@@ -88,7 +106,7 @@ def input_gradients(
 ) -> tuple[Tensor, Tensor]:
     """x's gradient, and the scale's, which is empty unless `for_scale`."""
     dy, x, scale, bypass = dy.contiguous(), x.contiguous(), dense(scale), dense(bypass)
-    walk = walk_of(_BACKWARD, f"batchnorm_input_gradient<{str(relu).lower()}>", x, dy, bypass, reduces=False)
+    walk = walk_of(_BACKWARD, _named("batchnorm_input_gradient", scale, relu), x, dy, bypass, reduces=False)
     dx, terms = empty(x, x.shape), empty(x, x.shape) if for_scale else None
     walk.launch(dy, x, scale, table, dweight, dbias, bypass, dx, terms, walk.shape, _layout(scale))
     return dx, empty(x, [0]) if scale is None or terms is None else _sum_to(terms, scale)
@@ -96,7 +114,7 @@ def input_gradients(
 
 def channel_sums(x: Tensor) -> Tensor:
     x = x.contiguous()
-    walk = walk_of(_SUMS, "channel_partial_sums", x, reduces=True)
+    walk = walk_of(_SUMS, "channel_partial_sums<{walk}>", x, reduces=True)
     partials = empty(x, (x.shape[1], walk.parts))
     walk.launch(x, partials, walk.shape)
     return row_sums(partials)
@@ -117,6 +135,11 @@ def _sum_to(terms: Tensor, scale: Tensor) -> Tensor:
     if not layout.channel:
         terms = row_sums(terms)
     return terms.reshape(scale.shape)
+
+
+def _named(kernel: str, scale: Tensor | None, *flags: bool) -> str:
+    arguments = ", ".join(str(flag).lower() for flag in (_layout(scale).sample > 0, *flags))
+    return f"{kernel}<{{walk}}, {arguments}>"
 
 
 def _layout(scale: Tensor | None) -> _ScaleLayout:

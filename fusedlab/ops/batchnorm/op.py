@@ -5,15 +5,17 @@ statistics and returns a table of coefficients, and the operator that applies th
 that through the statistics included. It takes the weight and the bias only to have somewhere to send theirs.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from fusedlab.ops.batchnorm import launches
-from fusedlab.ops.library import Gradient, differentiable_gradients, operator
+from fusedlab.ops.batchnorm.walk import suits_whole_channels
+from fusedlab.ops.library import Gradient, differentiable_gradients, is_watched, operator, replayed, with_gradient
 
 _RUNNING = ("running_mean", "running_var", "batches")
+Running = tuple[Tensor | None, Tensor | None, Tensor | None]
 
 
 class Norm(NamedTuple):
@@ -55,7 +57,8 @@ def gradients(
     dy: Tensor,
     x: Tensor,
     scale: Tensor | None,
-    norm: Norm,
+    table: Tensor,
+    from_batch: bool,
     needs: tuple[bool, bool, bool, bool],
     relu: bool = False,
     bypass: Tensor | None = None,
@@ -63,11 +66,11 @@ def gradients(
     """`needs` is in the order of `Gradients`. `bypass` is added to x's gradient."""
     for_x, for_scale, for_weight, for_bias = needs
     dx = dscale = dweight = dbias = None
-    if norm.from_batch or for_weight or for_bias:
-        dweight, dbias = _parameter_gradients(dy, x, scale, norm.table, relu)
+    if from_batch or for_weight or for_bias:
+        dweight, dbias = _parameter_gradients(dy, x, scale, table, relu)
     if for_x or for_scale:
-        through_statistics = (dweight, dbias) if norm.from_batch else (None, None)
-        dx, dscale = _input_gradients(dy, x, scale, norm.table, *through_statistics, bypass, relu, for_scale)
+        through_statistics = (dweight, dbias) if from_batch else (None, None)
+        dx, dscale = _input_gradients(dy, x, scale, table, *through_statistics, bypass, relu, for_scale)
     return Gradients(
         *(found if need else None for found, need in zip((dx, dscale, dweight, dbias), needs, strict=True))
     )
@@ -86,7 +89,7 @@ def reference(x: Tensor, norm: Norm) -> Tensor:
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:5])
-    ctx.settings = inputs[5:]
+    ctx.settings = inputs[5:7]
 
 
 def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
@@ -99,9 +102,7 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         found = Gradients(*differentiable_gradients("batch_norm", plain, (x, scale, weight, bias), dy))
     else:
         for_x, for_scale, _, for_weight, for_bias = ctx.needs_input_grad[:5]
-        found = gradients(
-            dy, x, scale, Norm(table, weight, bias, *ctx.settings), (for_x, for_scale, for_weight, for_bias)
-        )
+        found = gradients(dy, x, scale, table, ctx.settings[0], (for_x, for_scale, for_weight, for_bias))
     return found.x, found.scale, None, found.weight, found.bias, None, None
 
 
@@ -117,3 +118,23 @@ def normalize(
 ) -> Tensor:
     """BatchNorm(x * scale). The arguments from `table` on are a `Norm`."""
     return launches.normalize(x, scale, table)
+
+
+_in_one_launch = replayed(launches.measure_and_normalize)
+# `normalize` with one more argument: its result, in a list so that autograd takes it for no input.
+_as_normalized = with_gradient(
+    "normalize", lambda *arguments: arguments[-1].pop(), Gradient(_save, lambda ctx, dy: (*_backward(ctx, dy), None))
+)
+
+
+def normalize_by_batch(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, running: Running, momentum: float | None, eps: float
+) -> Tensor:
+    """`measure`, then `normalize`. Only an eager call may do both in one launch, since no operator can.
+
+    With `momentum=None`, its blocks would read the count of batches while one of them writes it.
+    """
+    if is_watched(x) or momentum is None or not suits_whole_channels(x):
+        return normalize(x, None, measure(x, None, weight, bias, *running, momentum, eps), weight, bias, True, eps)
+    table, y = _in_one_launch(x, weight, bias, *running, momentum, eps)
+    return cast(Tensor, _as_normalized(x, None, table, weight, bias, True, eps, [y]) if torch.is_grad_enabled() else y)

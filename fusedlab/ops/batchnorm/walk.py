@@ -3,11 +3,12 @@
 import ctypes
 import functools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from torch import Tensor
 
-from fusedlab.ops.shipped import PLANS, WARP, Divisor, Launch, ceil_div, countable, launcher
+from fusedlab.ops.shipped import PLANS, WARP, Divisor, Launch, ceil_div, countable, launcher, round_up
 from fusedlab.ops.target import card_of
 
 _THREADS = 256
@@ -16,11 +17,14 @@ _BLOCKS_PER_MULTIPROCESSOR = 4
 _FEWEST_PER_BLOCK = 4096  # values: one chunk of loads
 _MOST_PER_BLOCK = 2**20  # values: a thread adds its own up one by one, which loses accuracy over a long run
 _CHANNELS_PER_BLOCK = 4  # of the kernels that give each channel a warp
+_CHANNEL_THREADS = 1024  # of the kernel that gives each channel a block
+_SMALL_CHANNEL = 2**15  # values: a block reads these in the time of a launch or two
+_WELL_FILLED = 0.7
 
 
 class NormShape(ctypes.Structure):
     _fields_ = (
-        *((name, ctypes.c_int) for name in ("channels", "count", "parts", "width")),
+        *((name, ctypes.c_int) for name in ("channels", "count", "parts")),
         ("length", Divisor),
     )
 
@@ -36,17 +40,34 @@ def over_channels(file: str, name: str, channels: int) -> Launch:
 
 
 def walk_of(file: str, name: str, x: Tensor, *alike: Tensor | None, reduces: bool) -> Walk:
-    """A kernel's walk over a contiguous `x`, and any inputs that it reads at the same offsets."""
-    addresses = x.data_ptr()
-    for tensor in alike:
-        addresses |= 0 if tensor is None else tensor.data_ptr()
-    return _walk(file, name, x.shape, addresses % 16 == 0, reduces, card_of(x).multiprocessors)
+    """A kernel's walk over a contiguous `x`, and any inputs that it reads at the same offsets.
+
+    `name` has `{walk}` in place of that template argument.
+    """
+    return _walk(file, name, x.shape, _are_aligned(x, *alike), reduces, card_of(x).multiprocessors)
+
+
+def suits_whole_channels(x: Tensor) -> bool:
+    """Whether a block for each channel is the quickest walk: the channels are small, or they nearly fill their waves."""
+    (samples, channels, length), multiprocessors = _sizes(x.shape), card_of(x).multiprocessors
+    fills = channels >= _WELL_FILLED * round_up(channels, multiprocessors)
+    values = samples * length
+    if length < WARP or values > 4 * _MOST_PER_BLOCK:
+        return False
+    return values >= _FEWEST_PER_BLOCK if fills and channels > multiprocessors else fills or values <= _SMALL_CHANNEL
+
+
+def whole_channel_walk(x: Tensor) -> Walk:
+    samples, channels, length = _sizes(x.shape)
+    name = f"batchnorm_whole_channel<{4 if _are_aligned(x) and length % 4 == 0 else 1}>"
+    launch = launcher("batchnorm/whole_channel.cu", name, channels, _CHANNEL_THREADS)
+    return Walk(NormShape(channels, samples * length, 1, Divisor(length)), 1, launch)
 
 
 @functools.lru_cache(PLANS)
 def _walk(file: str, name: str, sizes: tuple[int, ...], aligned: bool, reduces: bool, multiprocessors: int) -> Walk:
-    samples, channels, length = sizes[0], sizes[1], math.prod(sizes[2:])
-    channels_per_block, run = (1, length) if length > 1 else (_COLUMNS, channels)
+    samples, channels, length = _sizes(sizes)
+    kind, channels_per_block, run = ("RunWalk", 1, length) if length > 1 else ("ColumnWalk", _COLUMNS, channels)
     strips, values = ceil_div(channels, channels_per_block), samples * length * channels_per_block
     # Short blocks keep to the order of memory best. But a block loads nothing while it reduces, so a reduction gets one
     # wave of long ones.
@@ -54,7 +75,14 @@ def _walk(file: str, name: str, sizes: tuple[int, ...], aligned: bool, reduces: 
     if reduces:
         one_wave = _BLOCKS_PER_MULTIPROCESSOR * multiprocessors // strips
         parts = max(ceil_div(values, _MOST_PER_BLOCK), min(parts, one_wave))
-    shape = NormShape(
-        channels, countable(samples * length), parts, 4 if aligned and run % 4 == 0 else 1, Divisor(length)
-    )
+    name = name.format(walk=f"{kind}<{4 if aligned and run % 4 == 0 else 1}>")
+    shape = NormShape(channels, countable(samples * length), parts, Divisor(length))
     return Walk(shape, parts, launcher(file, name, parts * strips, _THREADS))
+
+
+def _sizes(shape: Sequence[int]) -> tuple[int, int, int]:
+    return shape[0], shape[1], math.prod(shape[2:])
+
+
+def _are_aligned(*tensors: Tensor | None) -> bool:
+    return all(tensor is None or tensor.data_ptr() % 16 == 0 for tensor in tensors)

@@ -1,6 +1,7 @@
 """Python's side of conv/geometry.cuh."""
 
 import ctypes
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,12 +25,12 @@ class Axis(NamedTuple):
     @property
     def slides(self) -> bool:
         """Whether neighbouring taps can share a window: see conv/window.cuh."""
-        return self.stride == 1 and self.spread == 1
+        return self.spread == 1
 
     @property
     def has_centre(self) -> bool:
         """Whether one tap of each output reads the input at that output's own place."""
-        return self.slides and self.padding in range(0, self.taps * self.dilation, self.dilation)
+        return self.stride == self.spread == 1 and self.padding in range(0, self.taps * self.dilation, self.dilation)
 
 
 class Layer(NamedTuple):
@@ -92,10 +93,11 @@ class ConvShape(ctypes.Structure):
         ("row_pitch", Divisor),
     )
 
-    def __init__(self, sizes: Sizes, sliding: bool = False) -> None:
+    def __init__(self, sizes: Sizes, sliding: Axis | None = None) -> None:
         pitch = sizes.out_width
-        if sliding:  # a row holds the whole input row, and keeps its alignment
-            pitch = round_up(max(sizes.width, pitch), 1 if sizes.width % 4 else 4)
+        if sliding and sliding.slides:  # a row spans the whole input row, and keeps its alignment
+            step = 1 if sizes.width % 4 else 4 // math.gcd(4, sliding.stride)
+            pitch = round_up(max(ceil_div(sizes.width, sliding.stride), pitch), step)
         countable(sizes.height * sizes.width)
         positions = countable(sizes.batch * sizes.out_height * pitch)
         super().__init__(

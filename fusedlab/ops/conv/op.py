@@ -11,7 +11,7 @@ from fusedlab.ops.batchnorm import op as batchnorm
 from fusedlab.ops.batchnorm.op import Norm
 from fusedlab.ops.conv import launches
 from fusedlab.ops.conv.launches import Geometry, is_channels_last, layout
-from fusedlab.ops.library import Gradient, differentiable_gradients, operator
+from fusedlab.ops.library import Gradient, differentiable_gradients, is_watched, operator, replayed
 from fusedlab.ops.replay import empty
 
 _NO_NORM = (None, None, None, False, 0.0)
@@ -63,8 +63,8 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def _by_kernels(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
-    x, weight, _, table, norm_weight, norm_bias = ctx.saved_tensors
-    from_batch, eps, adds_input, geometry, precision = ctx.settings
+    x, weight, _, table, _, _ = ctx.saved_tensors
+    from_batch, _, adds_input, geometry, precision = ctx.settings
     for_x, for_weight, for_bias, _, _, for_norm_weight, for_norm_bias = ctx.needs_input_grad[:7]
     dy = dy.contiguous(memory_format=layout(is_channels_last(x, weight)))
     dx = dweight = dbias = dnorm_weight = dnorm_bias = None
@@ -74,14 +74,31 @@ def _by_kernels(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
         dweight, dbias = _weight_gradient(dy, x, weight, table, geometry, precision, for_bias)
     elif for_bias:
         dbias = _bias_gradient(dy)
-    if for_x or for_norm_weight or for_norm_bias:
-        dx = _input_gradient(dy, x, weight, geometry, precision)
-    if table is not None and dx is not None:
-        norm = Norm(table, norm_weight, norm_bias, from_batch, eps)
+    if table is None:
+        dx = _input_gradient(dy, x, weight, geometry, precision) if for_x else None
+    elif for_x or for_norm_weight or for_norm_bias:
+        find = _through_norm if is_watched(dy) else _replayed_through_norm
         needs = (for_x, False, for_norm_weight, for_norm_bias)
-        found = batchnorm.gradients(dx, x, None, norm, needs, relu=True, bypass=dy if adds_input else None)
-        dx, _, dnorm_weight, dnorm_bias = found
+        dx, _, dnorm_weight, dnorm_bias = find(dy, x, weight, table, from_batch, adds_input, geometry, precision, needs)
     return dx, dweight, dbias if for_bias else None, dnorm_weight, dnorm_bias
+
+
+def _through_norm(
+    dy: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    table: Tensor,
+    from_batch: bool,
+    adds_input: bool,
+    geometry: Sequence[int],
+    precision: str,
+    needs: tuple[bool, bool, bool, bool],
+) -> batchnorm.Gradients:
+    dactive = _input_gradient(dy, x, weight, geometry, precision)
+    return batchnorm.gradients(dactive, x, None, table, from_batch, needs, relu=True, bypass=dy if adds_input else None)
+
+
+_replayed_through_norm = replayed(_through_norm)
 
 
 def _by_pytorch(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:

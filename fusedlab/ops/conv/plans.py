@@ -27,42 +27,59 @@ _MOST_PARTS = 256
 def convolution(
     layer: Layer, sizes: Sizes, strides: tuple[int, ...], transposed: bool, tier: str, card: Card
 ) -> Convolve:
+    """The weights are packed on every call: a fused optimiser or `weight.data` changes them and leaves no sign of it."""
     weights = WeightLayout(layer, strides, transposed)
     if tier == "direct":
-        shape = ConvShape(sizes)
-        blocks = ceil_div(shape.positions * layer.groups * layer.out_channels, _THREADS)
-        direct = launcher("conv/direct.cu", "conv_direct<Layer>", blocks, _THREADS, types=layer.definition())
-        return lambda x, weight, _, bias, residual, y: direct(x, weight, bias, residual, y, shape, weights)
-
+        return _direct(layer, sizes, weights)
     if tier in ("wgmma", "wgmmax3"):
-        shape = ConvShape(sizes, layer.x.slides)
-        tile = tiles.forward_tile(layer, shape.positions, card.multiprocessors, split=tier == "wgmmax3")
-        types, column_tiles = layer.definition() + tile.definition(), layer.column_tiles(tile.columns)
-        slices = column_tiles * layer.steps(8, 1)
-        packed_floats = slices * 8 * tile.columns * (1 + tile.split)
-        blocks = min(card.multiprocessors, ceil_div(shape.positions, tile.positions) * column_tiles)
-        pack = launcher("conv/wgmma.cu", "pack_wgmma<Layer, Tile>", slices, tile.columns, types=types)
-        multiply = launcher(
-            "conv/wgmma.cu", "conv_wgmma<Layer, Tile>", blocks, tiles.PIPELINE_THREADS, tile.shared_bytes, types=types
-        )
-    else:
-        product, shape = tiles.product(layer, tier), ConvShape(sizes)
-        types, column_tiles = layer.definition() + product.definition(), layer.column_tiles(product.columns)
-        steps = column_tiles * layer.steps(product.depth, 1)
-        packed_floats = steps * product.depth * product.columns
-        blocks = ceil_div(shape.positions, tiles.TILE_ROWS) * column_tiles
-        pack = launcher("conv/tiled.cu", f"pack_tiled<Layer, {product.name}>", steps, _THREADS, types=types)
-        multiply = launcher("conv/tiled.cu", f"conv_tiled<Layer, {product.name}>", blocks, tiles.TILE_ROWS, types=types)
+        return _wgmma(layer, sizes, weights, card, split=tier == "wgmmax3")
+    return _tiled(layer, sizes, weights, tier)
 
-    def convolve(
+
+def _direct(layer: Layer, sizes: Sizes, weights: WeightLayout) -> Convolve:
+    shape = ConvShape(sizes)
+    blocks = ceil_div(shape.positions * layer.groups * layer.out_channels, _THREADS)
+    launch = launcher("conv/direct.cu", "conv_direct<Layer>", blocks, _THREADS, types=layer.definition())
+    return lambda x, weight, _, bias, residual, y: launch(x, weight, bias, residual, y, shape, weights)
+
+
+def _tiled(layer: Layer, sizes: Sizes, weights: WeightLayout, tier: str) -> Convolve:
+    product, shape = tiles.product(layer, tier), ConvShape(sizes)
+    types, column_tiles = layer.definition() + product.definition(), layer.column_tiles(product.columns)
+    steps = column_tiles * layer.steps(product.depth, 1)
+    blocks = ceil_div(shape.positions, tiles.TILE_ROWS) * column_tiles
+    pack = launcher("conv/tiled.cu", f"pack_tiled<Layer, {product.name}>", steps, _THREADS, types=types)
+    multiply = launcher("conv/tiled.cu", f"conv_tiled<Layer, {product.name}>", blocks, tiles.TILE_ROWS, types=types)
+
+    def run(
         x: Tensor, weight: Tensor, table: Tensor | None, bias: Tensor | None, residual: Tensor | None, y: Tensor
     ) -> None:
-        # On every call: a fused optimiser or `weight.data` changes the weights and leaves no sign of it.
-        packed = empty(x, [packed_floats])
+        packed = empty(x, [steps * product.depth * product.columns])
         pack(weight, packed, weights)
         multiply(x, packed, table, bias, residual, y, shape)
 
-    return convolve
+    return run
+
+
+def _wgmma(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, split: bool) -> Convolve:
+    shape = ConvShape(sizes, layer.x)
+    tile = tiles.forward_tile(layer, shape.positions, card.multiprocessors, split)
+    types, column_tiles = layer.definition() + tile.definition(), layer.column_tiles(tile.columns)
+    slices = column_tiles * layer.steps(tile.channels, 1) * tile.channels // 8
+    blocks = min(card.multiprocessors, ceil_div(shape.positions, tile.positions) * column_tiles)
+    pack = launcher("conv/wgmma.cu", "pack_wgmma<Layer, Tile>", slices, tile.columns, types=types)
+    multiply = launcher(
+        "conv/wgmma.cu", "conv_wgmma<Layer, Tile>", blocks, tiles.PIPELINE_THREADS, tile.shared_bytes, types=types
+    )
+
+    def run(
+        x: Tensor, weight: Tensor, table: Tensor | None, bias: Tensor | None, residual: Tensor | None, y: Tensor
+    ) -> None:
+        packed = empty(x, [(slices * 8 * (1 + split) + column_tiles) * tile.columns])
+        pack(weight, bias, packed, weights)
+        multiply(x, packed, table, residual, y, shape)
+
+    return run
 
 
 @functools.lru_cache(PLANS)
@@ -105,7 +122,7 @@ def _tiled_gradient(layer: Layer, sizes: Sizes, tier: str, card: Card) -> Correl
 
 
 def _wgmma_gradient(layer: Layer, sizes: Sizes, card: Card) -> Correlate:
-    tile, shape = tiles.gradient_tile(layer), ConvShape(sizes, layer.x.slides)
+    tile, shape = tiles.gradient_tile(layer), ConvShape(sizes, layer.x)
     file, types = "conv/wgmma_weight_gradient.cu", layer.definition() + tile.definition()
     column_tiles, depth = layer.column_tiles(tile.columns), round_up(shape.positions, tile.positions)
     part_size = round_up(max(_PACKED_PER_BLOCK, ceil_div(depth, _MOST_PARTS)), 8)

@@ -19,6 +19,7 @@ _MOST_STAGES = 8
 _WGMMA_WIDTHS = (256, *range(128, 0, -16))  # of common/wgmma.cuh
 _GATHERING = 32  # a tile's inputs cost about as much as this many columns
 _STORED_PER_CYCLE = 6  # floats, by one multiprocessor
+_SLICES_LOST = 1  # to the barriers of each stage
 _MOST_UNROLLED = 12  # slices: the time to compile grows with them
 _TAPS_A_TURN = 8  # of the loop over more taps than that
 
@@ -90,7 +91,7 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
 
     def cycles(tile: Tile) -> float:
         waves = ceil_div(ceil_div(positions, tile.positions) * layer.column_tiles(tile.columns), multiprocessors)
-        multiplying = layer.steps(8, 1) * tile.slabs * (tile.columns + _GATHERING)
+        multiplying = layer.steps(8, 1) * (tile.slabs * (tile.columns + _GATHERING) + tile.columns / 2 + _GATHERING)
         return waves * (multiplying + tile.positions * tile.columns / _STORED_PER_CYCLE)
 
     return min(_ladder(layer, split), key=cycles)
@@ -109,7 +110,7 @@ def _ladder(layer: Layer, split: bool) -> list[Tile]:
 
 
 def _staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
-    """As many taps in a stage as fit, since they share its inputs, then as many channels as make one batch."""
+    """As many taps in a stage as fit, since they share its inputs, then many channels, if few go to waste."""
     positions = slabs * _ROWS_PER_SLAB
 
     def candidate(channels: int, taps: int) -> Tile:
@@ -121,12 +122,14 @@ def _staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
 
     def fits(tile: Tile) -> bool:
         if tile.channels == 8:
-            return tile.stages >= 2 and (tile.taps <= _MOST_UNROLLED or not split)
-        wastes = round_up(layer.in_channels, 8) % tile.channels
-        return tile.stages >= 3 and tile.channels // 8 * tile.taps <= _MOST_UNROLLED and not wastes
+            return tile.stages >= 2 and (tile.taps <= _MOST_UNROLLED or (layer.x.stride == 1 and not split))
+        return tile.stages >= 3 and tile.channels // 8 * tile.taps <= _MOST_UNROLLED
 
-    candidates = (candidate(channels, taps) for taps in _shared_taps(layer, positions) for channels in (32, 16, 8))
-    return next(filter(fits, candidates))
+    def slices(tile: Tile) -> float:
+        return layer.steps(tile.channels, tile.taps) * (tile.channels // 8 * tile.taps + _SLICES_LOST)
+
+    taps = next(taps for taps in _shared_taps(layer, positions) if fits(candidate(8, taps)))
+    return min(filter(fits, (candidate(channels, taps) for channels in (32, 16, 8))), key=slices)
 
 
 @functools.cache
@@ -163,5 +166,6 @@ def _shared_taps(layer: Layer, positions: int) -> list[int]:
 
 def _window_floats(layer: Layer, channels: int, taps: int, positions: int, run: int) -> int:
     """No less than conv/window.cuh takes, which the kernels assert."""
-    slots = round_up(3 + positions + (taps - 1) * layer.x.dilation, 8)
-    return slots // run * (run * channels + 8) if layer.channels_last else channels * (slots + 4)
+    stride = layer.x.stride if taps > 1 else 1
+    slots, run = round_up(3 + positions * stride + (taps - 1) * layer.x.dilation, 8), run * stride
+    return ceil_div(slots, run) * (run * channels + 8) if layer.channels_last else channels * (slots + 4)
