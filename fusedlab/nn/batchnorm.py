@@ -8,6 +8,7 @@ from torch.nn.utils import parametrize
 
 from fusedlab.nn._support import buffer, fall_back, parameter, tensor_obstacle
 from fusedlab.ops.batchnorm import op
+from fusedlab.ops.batchnorm.launches import Recall
 
 # The weight, the bias, the running mean and the running variance.
 NormTensors = tuple[Tensor | None, Tensor | None, Tensor | None, Tensor | None]
@@ -23,7 +24,7 @@ class BatchNorm1d(nn.BatchNorm1d):
         positions = input.numel() // (input.shape[1] or 1)
         if reason := tensor_obstacle(input, tensors, positions) or norm_obstacle(self, tensors):
             return self._fall_back(input, reason)
-        if uses_batch(self, tensors):
+        if not recalled(self, tensors):
             return op.normalize_by_batch(input, *tensors[:2], running_of(self, tensors), self.momentum, self.eps)
         return op.normalize(input, None, *statistics(self, tensors, input))
 
@@ -60,15 +61,17 @@ def norm_obstacle(norm: nn.BatchNorm1d, tensors: NormTensors) -> str | None:
 
 def statistics(norm: nn.BatchNorm1d, tensors: NormTensors, x: Tensor, scale: Tensor | None = None) -> op.Norm:
     """The statistics for `x * scale`. In training this moves the running ones, as a call of `norm` would."""
-    weight, bias, mean, variance = tensors
-    if not norm.training and mean is not None and variance is not None:
-        return op.Norm(op.recall(mean, variance, weight, bias, norm.eps), weight, bias, False, norm.eps)
+    weight, bias, _, _ = tensors
+    if recall := recalled(norm, tensors):
+        return op.Norm(op.recall(*recall), weight, bias, False, norm.eps)
     table = op.measure(x, scale, weight, bias, *running_of(norm, tensors), norm.momentum, norm.eps)
     return op.Norm(table, weight, bias, True, norm.eps)
 
 
-def uses_batch(norm: nn.BatchNorm1d, tensors: NormTensors) -> bool:
-    return norm.training or tensors[2] is None
+def recalled(norm: nn.BatchNorm1d, tensors: NormTensors) -> Recall | None:
+    """The running statistics, unless a call uses the batch's."""
+    weight, bias, mean, variance = tensors
+    return None if norm.training or mean is None or variance is None else Recall(mean, variance, weight, bias, norm.eps)
 
 
 def running_of(norm: nn.BatchNorm1d, tensors: NormTensors) -> op.Running:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from fusedlab.nn._support import checked_precision, child_obstacle, fall_back, is_transformed, parameter, tensor_obstacle
-from fusedlab.nn.batchnorm import BatchNorm1d, checked_tensors, norm_obstacle, statistics
+from fusedlab.nn.batchnorm import BatchNorm1d, checked_tensors, norm_obstacle, recalled, statistics
 from fusedlab.nn.conv import Conv1d, checked_fit
+from fusedlab.ops.conv.launches import forward
 from fusedlab.ops.conv.op import convolve
 from fusedlab.ops.library import is_watched
 from fusedlab.ops.replay import Scripts
@@ -62,6 +63,8 @@ def norm_relu_conv(
         if not reason:
 
             def fused(added: Tensor | None) -> Tensor:
+                if call and (recall := recalled(norm, tensors)):  # with no backward pass, the table need not be kept
+                    return forward(x, weight, bias, added, recall, geometry, precision or "conv")
                 return convolve(x, weight, bias, geometry, precision or "conv", statistics(norm, tensors, x), added)
 
             if residual is None or fits:

@@ -11,8 +11,7 @@ from torch.nn import functional
 from fusedlab.nn._support import checked_precision, child_obstacle, fall_back, parameter, tensor_obstacle
 from fusedlab.nn.batchnorm import BatchNorm1d, checked_tensors, norm_obstacle, statistics
 from fusedlab.ops.batchnorm.op import normalize
-from fusedlab.ops.conv.launches import Geometry
-from fusedlab.ops.conv.op import convolve
+from fusedlab.ops.linear import linear as our_linear
 from fusedlab.ops.target import held_tier
 
 
@@ -78,8 +77,7 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None, precision: str | No
     """cuBLAS is at the card's limit for a plain product, so ours runs only when it is asked for."""
     if (precision is None and held_tier.get() is None) or (bias is not None and bias.shape != weight.shape[:1]):
         return functional.linear(x, weight, bias)
-    image = x.contiguous()[None, None].permute(0, 3, 1, 2)  # one channels-last row, a pixel for each sample
-    return convolve(image, weight[:, :, None, None], bias, Geometry(), precision or "matmul")[0, :, 0].t()
+    return our_linear(x, weight, bias, precision or "matmul")
 
 
 def _checked_shapes(x: Tensor, weight: Tensor, scale: Tensor) -> list[tuple[int, ...]]:

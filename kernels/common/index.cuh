@@ -40,6 +40,12 @@ __device__ inline Vector<WIDTH> load(const float* source) {
   return *reinterpret_cast<const Vector<WIDTH>*>(source);
 }
 
+// Four floats of global memory that do not change while the kernel runs.
+__device__ inline Vector<4> load_constant(const float* source) {
+  const float4 four = __ldg(reinterpret_cast<const float4*>(source));
+  return {four.x, four.y, four.z, four.w};
+}
+
 template <int WIDTH>
 __device__ inline void store(float* target, Vector<WIDTH> vector) {
   *reinterpret_cast<Vector<WIDTH>*>(target) = vector;

@@ -2,7 +2,7 @@
 // output channels. Stores are fastest when a warp's instruction fills whole sectors, which takes one of three ways.
 #pragma once
 
-#include "conv/steps.cuh"
+#include "conv/packed_weights.cuh"
 #include "gemm/warpgroup_product.cuh"
 
 template <class Layer, class Product>
@@ -13,12 +13,6 @@ class OutputRun {
  public:
   __device__ OutputRun(Product& product, ConvShape shape, int first_position, Columns columns)
       : product(product), shape(shape), first_position(first_position), columns(columns) {}
-
-  // Which of the tile's channels a column of the product stands for. With the channels last, a thread's two pairs out
-  // of 16 columns are made four neighbours, for one store.
-  __device__ static constexpr int channel_of(int column) {
-    return Layer::CHANNELS_LAST ? column / 16 * 16 + column % 8 / 2 * 4 + column % 16 / 8 * 2 + column % 2 : column;
-  }
 
   __device__ void write(const float* residual, float* y) {
     if constexpr (Layer::CHANNELS_LAST) {
@@ -68,7 +62,7 @@ class OutputRun {
   template <class Visit>
   __device__ void along_channels(Visit visit) {
     constexpr int WIDTH = Layer::OUT_CHANNELS % 4 == 0 ? 4 : Layer::OUT_CHANNELS % 2 == 0 ? 2 : 1;
-    const int own_first = channel_of(own_pair());
+    const int own_first = channel_of<Layer>(own_pair());
 #pragma unroll
     for (int place = 0; place < RUN; ++place) {
       if (!shape.is_output(first_position + place)) continue;
@@ -76,7 +70,7 @@ class OutputRun {
 #pragma unroll
       for (int own = 0; own < Product::OWN_COLUMNS; own += WIDTH) {
         const auto sum = [&](int index) -> float& { return product.at(place, own + index); };
-        const int ahead = channel_of(past_pair(own));
+        const int ahead = channel_of<Layer>(past_pair(own));
         if (columns.has(own_first + ahead)) visit(Constant<WIDTH>(), first + ahead, sum);
       }
     }

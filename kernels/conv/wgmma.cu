@@ -10,6 +10,7 @@
 #include "common/early_start.cuh"
 #include "common/numerics.cuh"
 #include "conv/output_run.cuh"
+#include "conv/packed_weights.cuh"
 #include "conv/window.cuh"
 #include "gemm/pipeline.cuh"
 #include "gemm/warpgroup_product.cuh"
@@ -23,21 +24,17 @@ struct WgmmaConv {
   static constexpr int POSITIONS = Tile::POSITIONS;
   static_assert(POSITIONS == CONSUMERS * Tile::SLABS * 64);
   static constexpr int OCTETS = Tile::CHANNELS / SLICE;
-  static constexpr int SLICES = OCTETS * Tile::TAPS;  // each is 8 channels of one tap
   static_assert(Tile::UNROLLED == Tile::TAPS || (Tile::UNROLLED % RUN == 0 && OCTETS * X::STRIDE == 1 && !Tile::SPLIT));
-  static constexpr int PART_FLOATS = SLICES * SLICE * Tile::COLUMNS;
-  static constexpr int STEP_FLOATS = (Tile::SPLIT ? 2 : 1) * PART_FLOATS;
 
-  using Columns = ColumnTile<Layer, Tile::COLUMNS>;
-  using Steps = Step<Layer, Tile::CHANNELS, Tile::TAPS>;
+  using Weights = PackedWeights<Layer, Tile>;
+  using Columns = typename Weights::Columns;
+  using Steps = typename Weights::Steps;
   using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS, POSITIONS, RUN>;
   using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS>;
   using Output = OutputRun<Layer, Product>;
 
-  static constexpr long long WEIGHT_FLOATS = 1ll * Columns::COUNT * Steps::COUNT * STEP_FLOATS;
-
   struct alignas(128) Stage {
-    float weights[STEP_FLOATS];
+    float weights[Weights::STEP_FLOATS];
     Coefficients norm[Tile::CHANNELS];
     Inputs inputs;
   };
@@ -51,23 +48,12 @@ struct WgmmaConv {
     }
   }
 
-  // The bias is packed so that a thread's next four columns are one load.
-  __device__ static constexpr int bias_index(int column) {
-    return column / 16 * 16 + column % 8 / 2 * 4 + column % 16 / 8 * 2 + column % 2;
-  }
-
-  __device__ static void start_at_bias(Product& product, const float* packed) {
-    asm volatile("" : "+l"(packed));  // or the compiler keeps the bias from tile to tile, in a third of the registers
-    const float4* own = reinterpret_cast<const float4*>(packed + bias_index(own_pair()));
-#pragma unroll
-    for (int first = 0; first < Product::OWN_COLUMNS; first += 4) {
-      const float4 four = __ldg(own + first);
-#pragma unroll
-      for (int place = 0; place < RUN; ++place) {
-        product.at(place, first) = four.x, product.at(place, first + 1) = four.y;
-        product.at(place, first + 2) = four.z, product.at(place, first + 3) = four.w;
-      }
-    }
+  __device__ static void start_at_bias(Product& product, const float* packed, Columns columns) {
+    const float* bias = packed + Weights::bias_of(columns, own_pair());
+    asm volatile("" : "+l"(bias));  // or the compiler keeps the bias from tile to tile, in a third of the registers
+    product.for_each([&](int place, int own) {
+      product.at(place, own) = load_constant(bias + own / 4 * 16)[own % 4];
+    });
   }
 
   __device__ static float activate(float raw, const Coefficients& norm) {
@@ -135,42 +121,6 @@ struct WgmmaConv {
   }
 };
 
-// Lays the weights out as the right operand, [column tile][step][slice], with zeros past the last channel.
-// A block takes a slice, and a thread a column. The bias follows the weights.
-template <class Layer, class Tile>
-__global__ void pack_wgmma(const float* __restrict__ weight, const float* __restrict__ bias, float* __restrict__ packed,
-                           WeightLayout weights) {
-  await_earlier_kernels();
-  using Conv = WgmmaConv<Layer, Tile>;
-  const int slice = blockIdx.x % Conv::SLICES;
-  const typename Conv::Steps step{int(blockIdx.x / Conv::SLICES % Conv::Steps::COUNT)};
-  const typename Conv::Columns columns{int(blockIdx.x / Conv::SLICES / Conv::Steps::COUNT)};
-  const int column = Conv::Output::channel_of(threadIdx.x);
-
-  Vector<4> high[2];  // the even terms and the odd
-  Vector<4> low[2];
-#pragma unroll
-  for (int term = 0; term < SLICE; ++term) {
-    const int channel = slice / Tile::TAPS * SLICE + term;
-    const long long source = weights.offset(columns.group(), columns.in_group(column), step.first_channel() + channel,
-                                            step.tap_y(), step.first_tap_x() + slice % Tile::TAPS);
-    const float value = columns.has(column) && step.has(channel) ? weight[source] : 0;
-    high[term % 2][term / 2] = round_to_tf32(value);
-    low[term % 2][term / 2] = low_part(value);
-  }
-
-  float* target = packed + 1ll * blockIdx.x / Conv::SLICES * Conv::STEP_FLOATS + slice * SLICE * Tile::COLUMNS;
-#pragma unroll
-  for (int parity = 0; parity < 2; ++parity) {
-    if constexpr (Tile::SPLIT) store(target + operand_index(threadIdx.x, parity), low[parity]);
-    store(target + Conv::STEP_FLOATS - Conv::PART_FLOATS + operand_index(threadIdx.x, parity), high[parity]);
-  }
-  if (Layer::BIAS && step.index == 0 && slice == 0) {
-    packed[Conv::WEIGHT_FLOATS + columns.index * Tile::COLUMNS + Conv::bias_index(threadIdx.x)] =
-        columns.has(column) ? bias[columns.channel(column)] : 0;
-  }
-}
-
 template <class Layer, class Tile>
 __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     conv_wgmma(const float* __restrict__ x, const float* __restrict__ packed, const Coefficients* __restrict__ norm,
@@ -186,8 +136,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
       for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
         pipeline.produce([&](Stage& stage, Barrier& landed) {
           if (thread == 0) {
-            copy_bulk(stage.weights, packed + (1ll * columns.index * Steps::COUNT + step.index) * Conv::STEP_FLOATS,
-                      landed);
+            copy_bulk(stage.weights, packed + Conv::Weights::start_of(columns, step), landed);
             if constexpr (Layer::NORMALIZE) copy_bulk(stage.norm, norm + step.first_channel(), landed);
           }
           stage.inputs.start_copies(x, shape, first_position, columns.group(), step, thread);
@@ -200,7 +149,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     Conv::for_each_tile(shape, [&](int first_position, auto columns) {
       const int own_position = first_position + thread / 4 * Conv::RUN;
       typename Conv::Product product;
-      if constexpr (Layer::BIAS) Conv::start_at_bias(product, packed + Conv::WEIGHT_FLOATS + columns.index * Tile::COLUMNS);
+      if constexpr (Layer::BIAS) Conv::start_at_bias(product, packed, columns);
       if (Conv::Inputs::needs_masks(shape, first_position)) {
         Conv::template add_stages<true>(product, pipeline, shape, own_position, columns);
       } else {

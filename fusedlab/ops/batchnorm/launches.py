@@ -1,6 +1,7 @@
 """The launches of the BatchNorm kernels. `x` is (samples, channels, ...), and `scale` broadcasts to a 2-D `x`."""
 
 import ctypes
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -19,6 +20,16 @@ class _ScaleLayout(ctypes.Structure):
 
 
 _UNSCALED = _ScaleLayout(0, 0)
+
+
+class Recall(NamedTuple):
+    """The arguments of `recall`: a table that is yet to be made."""
+
+    running_mean: Tensor
+    running_var: Tensor
+    weight: Tensor | None
+    bias: Tensor | None
+    eps: float
 
 
 def empty_table(like: Tensor, channels: int) -> Tensor:

@@ -53,7 +53,7 @@ def forward(
     weight: Tensor,
     bias: Tensor | None,
     residual: Tensor | None,
-    table: Tensor | None,
+    table: plans.Table,
     geometry: Sequence[int],
     precision: str,
 ) -> Tensor:

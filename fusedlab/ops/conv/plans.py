@@ -5,15 +5,17 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from fusedlab.ops.batchnorm.launches import row_sums
+from fusedlab.ops.batchnorm.launches import Recall, empty_table, recall, row_sums
 from fusedlab.ops.conv import tiles
 from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes, WeightLayout
+from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS, ceil_div, launcher, round_up
 from fusedlab.runtime.gpu import Card
 
+Table = Tensor | Recall | None
 # (x, weight, table, bias, residual, y)
-Convolve = Callable[[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None, Tensor], None]
+Convolve = Callable[[Tensor, Tensor, Table, Tensor | None, Tensor | None, Tensor], None]
 # (x, dy, table) to the weight's gradient, flat, and the bias's if the layer has one and it came at no cost
 Correlate = Callable[[Tensor, Tensor, Tensor | None], tuple[Tensor, Tensor | None]]
 
@@ -51,9 +53,8 @@ def _tiled(layer: Layer, sizes: Sizes, weights: WeightLayout, tier: str) -> Conv
     pack = launcher("conv/tiled.cu", f"pack_tiled<Layer, {product.name}>", steps, _THREADS, types=types)
     multiply = launcher("conv/tiled.cu", f"conv_tiled<Layer, {product.name}>", blocks, tiles.TILE_ROWS, types=types)
 
-    def run(
-        x: Tensor, weight: Tensor, table: Tensor | None, bias: Tensor | None, residual: Tensor | None, y: Tensor
-    ) -> None:
+    def run(x: Tensor, weight: Tensor, table: Table, bias: Tensor | None, residual: Tensor | None, y: Tensor) -> None:
+        table = recall(*table) if isinstance(table, Recall) else table
         packed = empty(x, [steps * product.depth * product.columns])
         pack(weight, packed, weights)
         multiply(x, packed, table, bias, residual, y, shape)
@@ -67,16 +68,20 @@ def _wgmma(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, split:
     types, column_tiles = layer.definition() + tile.definition(), layer.column_tiles(tile.columns)
     slices = column_tiles * layer.steps(tile.channels, 1) * tile.channels // 8
     blocks = min(card.multiprocessors, ceil_div(shape.positions, tile.positions) * column_tiles)
-    pack = launcher("conv/wgmma.cu", "pack_wgmma<Layer, Tile>", slices, tile.columns, types=types)
+    pack = launcher("conv/wgmma_pack.cu", "pack_wgmma<Layer, Tile>", slices, tile.columns, types=types)
+    with_recall = slices + ceil_div(round_up(layer.in_channels, tile.channels), tile.columns)
+    prepare = launcher("conv/wgmma_pack.cu", "pack_and_recall<Layer, Tile>", with_recall, tile.columns, types=types)
     multiply = launcher(
         "conv/wgmma.cu", "conv_wgmma<Layer, Tile>", blocks, tiles.PIPELINE_THREADS, tile.shared_bytes, types=types
     )
 
-    def run(
-        x: Tensor, weight: Tensor, table: Tensor | None, bias: Tensor | None, residual: Tensor | None, y: Tensor
-    ) -> None:
+    def run(x: Tensor, weight: Tensor, table: Table, bias: Tensor | None, residual: Tensor | None, y: Tensor) -> None:
         packed = empty(x, [(slices * 8 * (1 + split) + column_tiles) * tile.columns])
-        pack(weight, bias, packed, weights)
+        if isinstance(table, Recall):
+            (mean, variance, gain, shift, eps), table = table, empty_table(x, layer.in_channels)
+            prepare(weight, bias, packed, mean, variance, dense(gain), dense(shift), table, eps, weights)
+        else:
+            pack(weight, bias, packed, weights)
         multiply(x, packed, table, residual, y, shape)
 
     return run

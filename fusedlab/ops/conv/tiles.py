@@ -19,6 +19,7 @@ _MOST_STAGES = 8
 _WGMMA_WIDTHS = (256, *range(128, 0, -16))  # of common/wgmma.cuh
 _GATHERING = 32  # a tile's inputs cost about as much as this many columns
 _STORED_PER_CYCLE = 6  # floats, by one multiprocessor
+_CLEARLY_QUICKER = 0.92
 _SLICES_LOST = 1  # to the barriers of each stage
 _MOST_UNROLLED = 12  # slices: the time to compile grows with them
 _TAPS_A_TURN = 8  # of the loop over more taps than that
@@ -87,28 +88,25 @@ class Tile(NamedTuple):
 
 
 def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool) -> Tile:
-    """The largest tile, unless it would leave so many multiprocessors idle that a smaller one is quicker."""
+    """The layer's usual tile, unless it leaves so many multiprocessors idle that another is clearly quicker.
 
-    def cycles(tile: Tile) -> float:
-        waves = ceil_div(ceil_div(positions, tile.positions) * layer.column_tiles(tile.columns), multiprocessors)
-        multiplying = layer.steps(8, 1) * (tile.slabs * (tile.columns + _GATHERING) + tile.columns / 2 + _GATHERING)
-        return waves * (multiplying + tile.positions * tile.columns / _STORED_PER_CYCLE)
+    Each tile is a kernel to compile, so inputs of many sizes should share a few.
+    """
 
-    return min(_ladder(layer, split), key=cycles)
+    def cycles(size: tuple[int, int]) -> float:
+        columns, slabs = size
+        waves = ceil_div(ceil_div(positions, slabs * _ROWS_PER_SLAB) * layer.column_tiles(columns), multiprocessors)
+        a_slice = slabs * (columns + _GATHERING) + columns / 2 + _GATHERING
+        return waves * (layer.steps(8, 1) * a_slice + slabs * _ROWS_PER_SLAB * columns / _STORED_PER_CYCLE)
+
+    widest = 2 * _MOST_SUMS // (1 + split)
+    sizes = [(columns, slabs) for columns in _WGMMA_WIDTHS for slabs in (2, 1) if slabs * columns <= widest]
+    columns = _columns(layer, [columns for columns, _ in sizes])
+    usual, best = (columns, min(2, widest // columns)), min(sizes, key=cycles)
+    return _staged(layer, *(best if cycles(best) < _CLEARLY_QUICKER * cycles(usual) else usual), split)
 
 
 @functools.cache
-def _ladder(layer: Layer, split: bool) -> list[Tile]:
-    """A layer's few tiles, each about half the last, so that inputs of many sizes share a few compilations."""
-    sums = _MOST_SUMS // (1 + split)
-    columns = _columns(layer, [width for width in _WGMMA_WIDTHS if width <= 2 * sums])
-    ladder = [_staged(layer, columns, slabs, split) for slabs in (2, 1) if slabs * columns <= 2 * sums]
-    while columns > 16:
-        columns = round_up(columns // 2, 16)
-        ladder.append(_staged(layer, columns, 1, split))
-    return ladder
-
-
 def _staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
     """As many taps in a stage as fit, since they share its inputs, then many channels, if few go to waste."""
     positions = slabs * _ROWS_PER_SLAB
