@@ -40,7 +40,7 @@ def operator(
         torch.library.register_fake(op, fake, lib=_LIBRARY)
         if gradient:
             torch.library.register_autograd(op, gradient.backward, setup_context=gradient.save, lib=_LIBRARY)
-        recorded = with_gradient(name, run, gradient) if gradient else run
+        recorded = _with_gradient(name, run, gradient) if gradient else run
 
         def call(*arguments: Any) -> Any:
             if is_watched(arguments[0]):
@@ -77,7 +77,21 @@ def is_watched(first: Tensor) -> bool:
     )
 
 
-def with_gradient(name: str, function: Callable[..., Tensor], gradient: Gradient) -> Callable[..., Any]:
+def as_result_of(name: str, gradient: Gradient) -> Callable[..., Tensor]:
+    """For a result that was found some quicker way than by its operator: gives it that operator's gradient.
+
+    The function takes the result and then the operator's arguments. It is only for calls that are not watched.
+    """
+    extended = Gradient(
+        lambda ctx, inputs, output: gradient.save(ctx, inputs[:-1], output),
+        lambda ctx, dy: (*gradient.backward(ctx, dy), None),
+    )
+    # In a list, so that autograd does not take the result for an input, and return a view of it.
+    record = _with_gradient(name, lambda *arguments: arguments[-1].pop(), extended)
+    return lambda result, *arguments: record(*arguments, [result]) if torch.is_grad_enabled() else result
+
+
+def _with_gradient(name: str, function: Callable[..., Tensor], gradient: Gradient) -> Callable[..., Any]:
     def forward(ctx: Any, *arguments: Any) -> Tensor:
         output = function(*arguments)
         gradient.save(ctx, arguments, output)

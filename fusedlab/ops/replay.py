@@ -6,6 +6,7 @@ tensors' shapes, strides and types and on a few settings, and none of it on the 
 
 import contextlib
 import operator
+import itertools
 import math
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -64,7 +65,7 @@ class _Script:
     def __init__(self, given: Sequence[Tensor], recording: _Recording, result: Any) -> None:
         """Raises LookupError if the call used a tensor from elsewhere, such as a copy that PyTorch made."""
         returned = [result] if isinstance(result, Tensor) else result
-        results = [tensor for tensor in returned if tensor is not None]  # these may be views of what was made
+        results = [part for part in returned if isinstance(part, Tensor)]  # these may be views of what was made
         scratch = {_place(tensor): tensor for tensor in recording.made}
         for tensor in results:
             del scratch[_place(tensor)]
@@ -75,18 +76,20 @@ class _Script:
 
         launches = [Repeat(*launch, lambda tensor: slots[_place(tensor)]) for launch in recording.launches]
         self._repeat = Repeats(launches, results, [*scratch.values()])
-        self._pick = operator.itemgetter(*(slots[_place(tensor)] for tensor in returned))
+        self._constants = [part for part in returned if not isinstance(part, Tensor)]
+        of_results, of_constants = itertools.count(), itertools.count(len(results))
+        self._pick = operator.itemgetter(*(next(of_results if isinstance(p, Tensor) else of_constants) for p in returned))
         self.fits: Callable[..., bool] = TensorGuards(*given, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
 
     def run(self, given: list[Tensor], addresses: list[int]) -> Any:
-        return self._pick([None, *given, *self._repeat(given, addresses)])
+        return self._pick(self._repeat(given, addresses) + self._constants)
 
 
 class Scripts:
     """The noted calls of one function.
 
     `tensors` and `settings` are all that the function depends on, apart from the switches that choose a tier. The first
-    tensor is not None. The function returns a tensor that it made, or a tuple of several such tensors and Nones.
+    tensor is not None. The function returns a tensor that it made, or a tuple of several such tensors and constants.
     """
 
     def __init__(self) -> None:

@@ -7,7 +7,6 @@
 
 constexpr int WALK_THREADS = 256;
 constexpr int WALK_BLOCKS = 4;  // that fit on a multiprocessor
-constexpr int WALK_COLUMNS = 32;
 
 // A tensor of (samples, channels, length). `parts` blocks share each channel's `count` values.
 struct NormShape {
@@ -48,16 +47,16 @@ struct RunWalk {
   }
 };
 
-// For a length of 1, which is also how a channels-last tensor looks: a block keeps to 32 columns of a matrix.
-template <int WIDTH_>
+// For a length of 1, which is also how a channels-last tensor looks: a block keeps to COLUMNS columns of a matrix.
+template <int WIDTH_, int COLUMNS>
 struct ColumnWalk {
   static constexpr int WIDTH = WIDTH_;
-  static constexpr int ACROSS = WALK_COLUMNS / WIDTH;  // threads along a row
+  static constexpr int ACROSS = COLUMNS / WIDTH;  // threads along a row
 
   NormShape shape;
-  int strips = ceil_div(shape.channels, WALK_COLUMNS);
+  int strips = ceil_div(shape.channels, COLUMNS);
   int part = blockIdx.x / strips;
-  int wanted_column = blockIdx.x % strips * WALK_COLUMNS + threadIdx.x % ACROSS * WIDTH;
+  int wanted_column = blockIdx.x % strips * COLUMNS + threadIdx.x % ACROSS * WIDTH;
   int column = min(wanted_column, shape.channels - WIDTH);  // a thread past the last column may load, but visits nothing
 
   __device__ int channel(int index) const { return column + index; }

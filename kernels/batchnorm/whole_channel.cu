@@ -4,15 +4,13 @@
 #include "batchnorm/walk.cuh"
 #include "common/early_start.cuh"
 
-constexpr int CHANNEL_THREADS = 1024;  // one block to a multiprocessor, so that few channels are in L2 at once
-
-template <int WIDTH>
-__global__ void __launch_bounds__(CHANNEL_THREADS, 1)
+template <int WIDTH, int THREADS>
+__global__ void __launch_bounds__(THREADS, 1024 / THREADS)
     batchnorm_whole_channel(const float* __restrict__ x, const float* weight, const float* bias, Coefficients* table,
                             float* running_mean, float* running_variance, long long* batches, float* __restrict__ y,
                             NormShape shape, float momentum, float eps) {
   await_earlier_kernels();
-  const RunWalk<WIDTH, CHANNEL_THREADS> walk{shape};
+  const RunWalk<WIDTH, THREADS> walk{shape};
   const int channel = blockIdx.x;
   const ChannelParameters layer(weight, bias, running_mean, running_variance, channel);
 
@@ -22,7 +20,7 @@ __global__ void __launch_bounds__(CHANNEL_THREADS, 1)
 #pragma unroll
     for (int index = 0; index < WIDTH; ++index) tally.add(values[index]);
   });
-  const Moments batch = reduce_block<CHANNEL_THREADS, 1>(tally.moments());
+  const Moments batch = reduce_block<THREADS, 1>(tally.moments());
 
   __shared__ Coefficients found;
   if (threadIdx.x == 0) {

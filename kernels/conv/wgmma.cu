@@ -11,7 +11,7 @@
 #include "common/numerics.cuh"
 #include "conv/output_run.cuh"
 #include "conv/packed_weights.cuh"
-#include "conv/window.cuh"
+#include "conv/staging.cuh"
 #include "gemm/pipeline.cuh"
 #include "gemm/warpgroup_product.cuh"
 
@@ -139,7 +139,8 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
             copy_bulk(stage.weights, packed + Conv::Weights::start_of(columns, step), landed);
             if constexpr (Layer::NORMALIZE) copy_bulk(stage.norm, norm + step.first_channel(), landed);
           }
-          stage.inputs.start_copies(x, shape, first_position, columns.group(), step, thread);
+          const Staging<Layer, typename Conv::Inputs> staging{x, shape, first_position, columns.group(), step};
+          staging.start_copies(stage.inputs, landed, thread);
         });
       }
     });

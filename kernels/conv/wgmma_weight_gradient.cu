@@ -8,7 +8,7 @@
 #include "common/early_start.cuh"
 #include "common/numerics.cuh"
 #include "common/reduce.cuh"
-#include "conv/window.cuh"
+#include "conv/staging.cuh"
 #include "gemm/pipeline.cuh"
 #include "gemm/warpgroup_product.cuh"
 
@@ -162,7 +162,8 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
       pipeline.produce([&](Stage& stage, Barrier& landed) {
         const float* gradients = packed + (1ll * columns.index * depth + position) * Tile::COLUMNS;
         if (thread == 0) copy_bulk(stage.gradients, gradients, landed);
-        stage.inputs.start_copies(x, shape, position, columns.group(), rows, thread);
+        const Staging<Layer, decltype(stage.inputs)> staging{x, shape, position, columns.group(), rows};
+        staging.start_copies(stage.inputs, landed, thread);
       });
     }
   };

@@ -5,13 +5,12 @@
 // reader masks it. A strided window of a single tap gathers only the inputs that it needs.
 #pragma once
 
-#include "common/async_copy.cuh"
-#include "conv/steps.cuh"
-#include "gemm/pipeline.cuh"
+#include "conv/geometry.cuh"
 
 // A thread reads RUN neighbouring positions of a pair of channels.
-template <class Layer, int CHANNELS, int TAPS, int POSITIONS, int RUN>
-class alignas(16) Window {
+template <class Layer, int CHANNELS_, int TAPS_, int POSITIONS, int RUN>
+struct alignas(16) Window {
+  static constexpr int CHANNELS = CHANNELS_, TAPS = TAPS_;
   using X = typename Layer::X;
   static constexpr bool SLIDES = X::SPREAD == 1 && (X::STRIDE == 1 || TAPS > 1);
   static_assert(SLIDES || TAPS == 1);
@@ -27,20 +26,6 @@ class alignas(16) Window {
   // Padded so that the lanes of a warp read different banks.
   static constexpr int CHANNEL_PITCH = round_up(SLOTS, 8) + 4;
   static constexpr int RUN_PITCH = RUN_SLOTS * CHANNELS + 8;
-
- public:
-  using Steps = Step<Layer, CHANNELS, TAPS>;
-
-  // Called by each thread of the producer.
-  __device__ void start_copies(const float* x, ConvShape shape, int first_position, int group, Steps step, int thread) {
-    const Source source{x, shape, first_position, group, step};
-    const bool in_fours = Layer::CHANNELS_LAST ? Layer::IN_CHANNELS % 4 == 0 : ALIGNS && shape.width % 4 == 0;
-    if (in_fours && is_aligned(x, 4)) {
-      copy<4>(source, thread);
-    } else {
-      copy<1>(source, thread);
-    }
-  }
 
   // Whether all the positions are outputs of one row, and all their taps reach the input.
   __device__ static bool is_mid_row(ConvShape shape, int first_position) {
@@ -76,60 +61,9 @@ class alignas(16) Window {
     return first[index(0, ahead * STRIDE)];
   }
 
- private:
-  struct Source {
-    const float* x;
-    ConvShape shape;
-    int first_position;
-    int group;
-    Steps step;
-
-    // Finds a slot's input in the step's first channel. No branches, so that several slots' arithmetic can overlap.
-    __device__ const float* find(int slot, bool& exists) const {
-      constexpr int BEFORE = SLIDES ? X::PADDING + SKEW : 0;
-      constexpr int LEAD = ceil_div(BEFORE, STRIDE);  // positions, so that no negative number is divided
-      const unsigned ahead = LEAD * STRIDE - BEFORE + (SLIDES ? step.first_tap_x() * X::DILATION : 0) + slot;
-      const int position = first_position - LEAD + ahead / STRIDE;
-      Pixel pixel = shape.pixel(position);
-      pixel.y = Layer::Y::source(pixel.y, step.tap_y(), shape.height);
-      pixel.x = SLIDES ? pixel.x * STRIDE + ahead % STRIDE : X::source(pixel.x, step.first_tap_x(), shape.width);
-      exists = (unsigned(position) < shape.positions) & (pixel.y != OUTSIDE) & (unsigned(pixel.x) < shape.width);
-      const int channel = group * Layer::IN_CHANNELS + step.first_channel();
-      return x + (exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0);
-    }
-  };
-
   __device__ static constexpr int index(int channel, int slot) {
     return Layer::CHANNELS_LAST ? slot / RUN_SLOTS * RUN_PITCH + slot % RUN_SLOTS * CHANNELS + channel
                                 : channel * CHANNEL_PITCH + slot;
-  }
-
-  // Finding a slot costs more than a copy, so a thread finds few and copies many channels of each. Neighbouring
-  // threads still copy neighbours in memory: SIDE_BY_SIDE of them along the slots, or along the channels.
-  template <int WIDTH>
-  __device__ void copy(const Source& source, int thread) {
-    constexpr bool LAST = Layer::CHANNELS_LAST;
-    constexpr int SIDE_BY_SIDE = LAST ? 8 / WIDTH : SLOTS / WIDTH > 48 ? WARPGROUP : SLOTS / WIDTH > 24 ? WARP : 8;
-    constexpr int SLOT_STRIDE = LAST ? WARPGROUP / SIDE_BY_SIDE : SIDE_BY_SIDE * WIDTH;
-    constexpr int CHANNEL_STRIDE = LAST ? SIDE_BY_SIDE * WIDTH : WARPGROUP / SIDE_BY_SIDE;
-    const int along = thread % SIDE_BY_SIDE * WIDTH;
-    const int first_slot = LAST ? thread / SIDE_BY_SIDE : along;
-    const int first_channel = LAST ? along : thread / SIDE_BY_SIDE;
-    const long long channel_stride = input_layout<Layer>(source.shape).channel_stride();
-
-#pragma unroll 3
-    for (int turn = 0; turn < ceil_div(SLOTS, SLOT_STRIDE); ++turn) {
-      const int slot = first_slot + turn * SLOT_STRIDE;
-      bool exists;
-      const float* input = source.find(slot, exists) + first_channel * channel_stride;
-      float* target = &values[index(first_channel, slot)];
-      if (slot >= SLOTS) continue;
-#pragma unroll 16
-      for (int ahead = 0; ahead < CHANNELS; ahead += CHANNEL_STRIDE, input += CHANNEL_STRIDE * channel_stride) {
-        if (CHANNELS % CHANNEL_STRIDE != 0 && first_channel + ahead >= CHANNELS) break;
-        copy_async<WIDTH>(target + index(ahead, 0), input, exists && source.step.has(first_channel + ahead));
-      }
-    }
   }
 
   float values[Layer::CHANNELS_LAST ? ceil_div(SLOTS, RUN_SLOTS) * RUN_PITCH : CHANNELS * CHANNEL_PITCH];

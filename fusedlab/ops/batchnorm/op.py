@@ -5,14 +5,14 @@ statistics and returns a table of coefficients, and the operator that applies th
 that through the statistics included. It takes the weight and the bias only to have somewhere to send theirs.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from fusedlab.ops.batchnorm import launches
 from fusedlab.ops.batchnorm.walk import suits_whole_channels
-from fusedlab.ops.library import Gradient, differentiable_gradients, is_watched, operator, replayed, with_gradient
+from fusedlab.ops.library import Gradient, as_result_of, differentiable_gradients, is_watched, operator, replayed
 
 _RUNNING = ("running_mean", "running_var", "batches")
 Running = tuple[Tensor | None, Tensor | None, Tensor | None]
@@ -89,7 +89,7 @@ def reference(x: Tensor, norm: Norm) -> Tensor:
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:5])
-    ctx.settings = inputs[5:7]
+    ctx.settings = inputs[5:]
 
 
 def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
@@ -121,10 +121,7 @@ def normalize(
 
 
 _in_one_launch = replayed(launches.measure_and_normalize)
-# `normalize` with one more argument: its result, in a list so that autograd takes it for no input.
-_as_normalized = with_gradient(
-    "normalize", lambda *arguments: arguments[-1].pop(), Gradient(_save, lambda ctx, dy: (*_backward(ctx, dy), None))
-)
+_as_normalized = as_result_of("normalize", Gradient(_save, _backward))
 
 
 def normalize_by_batch(
@@ -137,4 +134,4 @@ def normalize_by_batch(
     if is_watched(x) or momentum is None or not suits_whole_channels(x):
         return normalize(x, None, measure(x, None, weight, bias, *running, momentum, eps), weight, bias, True, eps)
     table, y = _in_one_launch(x, weight, bias, *running, momentum, eps)
-    return cast(Tensor, _as_normalized(x, None, table, weight, bias, True, eps, [y]) if torch.is_grad_enabled() else y)
+    return _as_normalized(y, x, None, table, weight, bias, True, eps)

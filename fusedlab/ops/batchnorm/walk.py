@@ -12,7 +12,7 @@ from fusedlab.ops.shipped import PLANS, WARP, Divisor, Launch, ceil_div, countab
 from fusedlab.ops.target import card_of
 
 _THREADS = 256
-_COLUMNS = 32
+_LINE, _WIDE = 32, 256  # columns
 _BLOCKS_PER_MULTIPROCESSOR = 4
 _FEWEST_PER_BLOCK = 4096  # values: one chunk of loads
 _MOST_PER_BLOCK = 2**20  # values: a thread adds its own up one by one, which loses accuracy over a long run
@@ -59,7 +59,7 @@ def suits_whole_channels(x: Tensor) -> bool:
 
 def whole_channel_walk(x: Tensor) -> Walk:
     samples, channels, length = _sizes(x.shape)
-    name = f"batchnorm_whole_channel<{4 if _are_aligned(x) and length % 4 == 0 else 1}>"
+    name = f"batchnorm_whole_channel<{4 if _are_aligned(x) and length % 4 == 0 else 1}, {_CHANNEL_THREADS}>"
     launch = launcher("batchnorm/whole_channel.cu", name, channels, _CHANNEL_THREADS)
     return Walk(NormShape(channels, samples * length, 1, Divisor(length)), 1, launch)
 
@@ -67,7 +67,10 @@ def whole_channel_walk(x: Tensor) -> Walk:
 @functools.lru_cache(PLANS)
 def _walk(file: str, name: str, sizes: tuple[int, ...], aligned: bool, reduces: bool, multiprocessors: int) -> Walk:
     samples, channels, length = _sizes(sizes)
-    kind, channels_per_block, run = ("RunWalk", 1, length) if length > 1 else ("ColumnWalk", _COLUMNS, channels)
+    width = 4 if aligned and (length if length > 1 else channels) % 4 == 0 else 1
+    # Two blocks that write parts of one cache line are slow, so rows that are not whole lines are cut less often.
+    columns = _WIDE if not reduces and channels % _LINE and channels > _WIDE else _LINE
+    walk, channels_per_block = (f"RunWalk<{width}>", 1) if length > 1 else (f"ColumnWalk<{width}, {columns}>", columns)
     strips, values = ceil_div(channels, channels_per_block), samples * length * channels_per_block
     # Short blocks keep to the order of memory best. But a block loads nothing while it reduces, so a reduction gets one
     # wave of long ones.
@@ -75,9 +78,8 @@ def _walk(file: str, name: str, sizes: tuple[int, ...], aligned: bool, reduces: 
     if reduces:
         one_wave = _BLOCKS_PER_MULTIPROCESSOR * multiprocessors // strips
         parts = max(ceil_div(values, _MOST_PER_BLOCK), min(parts, one_wave))
-    name = name.format(walk=f"{kind}<{4 if aligned and run % 4 == 0 else 1}>")
     shape = NormShape(channels, countable(samples * length), parts, Divisor(length))
-    return Walk(shape, parts, launcher(file, name, parts * strips, _THREADS))
+    return Walk(shape, parts, launcher(file, name.format(walk=walk), parts * strips, _THREADS))
 
 
 def _sizes(shape: Sequence[int]) -> tuple[int, int, int]:

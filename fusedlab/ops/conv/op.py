@@ -11,7 +11,7 @@ from fusedlab.ops.batchnorm import op as batchnorm
 from fusedlab.ops.batchnorm.op import Norm
 from fusedlab.ops.conv import launches
 from fusedlab.ops.conv.launches import Geometry, is_channels_last, layout
-from fusedlab.ops.library import Gradient, differentiable_gradients, is_watched, operator, replayed
+from fusedlab.ops.library import Gradient, as_result_of, differentiable_gradients, is_watched, operator, replayed
 from fusedlab.ops.replay import empty
 
 _NO_NORM = (None, None, None, False, 0.0)
@@ -25,12 +25,17 @@ def convolve(
     precision: str,
     norm: Norm | None = None,
     residual: Tensor | None = None,
+    found: Tensor | None = None,
 ) -> Tensor:
-    """`norm` needs a 1-D convolution of one group. `precision` is as `choose_tier` takes it."""
+    """`norm` needs a 1-D convolution of one group. `precision` is as `choose_tier` takes it.
+
+    `found` is the result, from a caller that has launched the kernels itself and wants only the gradient.
+    """
     adds_input = residual is x and norm is not None  # then one kernel adds both of x's gradients
     residual = None if adds_input else residual
     table, gain, shift, from_batch, eps = norm or _NO_NORM
-    return conv(x, weight, bias, residual, table, gain, shift, from_batch, eps, adds_input, tuple(geometry), precision)
+    arguments = x, weight, bias, residual, table, gain, shift, from_batch, eps, adds_input, tuple(geometry), precision
+    return conv(*arguments) if found is None else _as_convolved(found, *arguments)
 
 
 def _like_output(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
@@ -114,6 +119,9 @@ def _by_pytorch(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
         return x + y if adds_input else y
 
     return differentiable_gradients("conv", plain, (x, weight, bias, *affine), dy)
+
+
+_as_convolved = as_result_of("conv", Gradient(_save, _backward))
 
 
 @operator(_like_output, gradient=Gradient(_save, _backward))
