@@ -1,4 +1,4 @@
-// How the producer fills a window. What lies outside the input arrives as zeros.
+// How the producer fills a tile's windows. What lies outside the input arrives as zeros.
 #pragma once
 
 #include "common/async_copy.cuh"
@@ -6,37 +6,37 @@
 #include "conv/window.cuh"
 #include "gemm/pipeline.cuh"
 
+// Finding a slot's input costs several times more than copying it, so each of the three ways to copy finds few.
 template <class Layer, class Inputs>
-struct Staging {
+class Staging {
   static constexpr int CHANNELS = Inputs::CHANNELS;
   static constexpr int SLOTS = Inputs::SLOTS;
+  using Steps = Step<Layer, CHANNELS, Inputs::TAPS>;
 
-  const float* x;
-  ConvShape shape;
-  int first_position;
-  int group;
-  Step<Layer, CHANNELS, Inputs::TAPS> step;
+ public:
+  __device__ Staging(const float* x, ConvShape shape, int first_position, int group)
+      : x(x), shape(shape), first_position(first_position), group(group) {}
 
-  // Called by each thread of the producer.
-  __device__ void start_copies(Inputs& inputs, Barrier& landed, int thread) const {
-    if constexpr (Layer::CHANNELS_LAST) {
-      Layer::IN_CHANNELS % 4 == 0 && is_aligned(x, 4) ? copy_pixels<4>(inputs, thread) : copy_pixels<1>(inputs, thread);
-    } else if (!(Inputs::ALIGNS && shape.width % 4 == 0 && is_aligned(x, 4))) {
-      copy_slots<1>(inputs, thread);
-    } else if (!copy_rows(inputs, landed, thread)) {
-      copy_slots<4>(inputs, thread);
+  // Called by each thread of the producer, for one step or for several that follow each other.
+  __device__ void start_copies(Inputs& inputs, Steps step, Barrier& landed, int thread) {
+    const bool in_fours = Layer::CHANNELS_LAST ? Layer::IN_CHANNELS % 4 == 0 : Inputs::ALIGNS && shape.width % 4 == 0;
+    if (!in_fours || !is_aligned(x, 4)) return copy_slots<1>(inputs, step, thread);
+    if constexpr (Layer::CHANNELS_LAST && PIXELS <= MOST_PIXELS) {
+      copy_pixels(inputs, step, thread);
+    } else if (!Inputs::ALIGNS || CHANNELS > WARP || !copy_rows(inputs, step, landed, thread)) {
+      copy_slots<4>(inputs, step, thread);
     }
   }
 
  private:
   struct Found {
-    const float* input;  // in the step's first channel, or just somewhere harmless
+    const float* input;  // in the step's first channel
     int x;
     bool exists;
   };
 
   // No branches, so that several slots' arithmetic can overlap.
-  __device__ Found find(int slot) const {
+  __device__ Found find(int slot, Steps step) const {
     using X = typename Layer::X;
     constexpr int STRIDE = Inputs::STRIDE;
     constexpr int BEFORE = Inputs::SLIDES ? X::PADDING + Inputs::SKEW : 0;
@@ -47,38 +47,30 @@ struct Staging {
     Pixel pixel = shape.pixel(position);
     pixel.y = Layer::Y::source(pixel.y, step.tap_y(), shape.height);
     pixel.x = Inputs::SLIDES ? pixel.x * STRIDE + ahead % STRIDE : X::source(pixel.x, step.first_tap_x(), shape.width);
-    const bool exists = (unsigned(position) < shape.positions) & (pixel.y != OUTSIDE) & (unsigned(pixel.x) < shape.width);
+    const bool in_image = (pixel.y != OUTSIDE) & (unsigned(pixel.x) < shape.width);
+    const bool exists = in_image & (unsigned(position) < shape.positions);
     const int channel = group * Layer::IN_CHANNELS + step.first_channel();
     return {x + (exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0), pixel.x, exists};
   }
 
   __device__ long long channel_stride() const { return input_layout<Layer>(shape).channel_stride(); }
 
-  // In the middle of a long row, a channel's slots are one copy by the copy engine. Returns false anywhere else.
-  __device__ bool copy_rows(Inputs& inputs, Barrier& landed, int thread) const {
-    const Found first = find(0);
-    if (!first.exists || first.x + SLOTS > shape.width || !step.has(CHANNELS - 1)) return false;
-    if (CHANNELS > WARP) return false;
-    const int channel = thread % WARP * (WARPGROUP / WARP) + thread / WARP;  // a warp starts its copies one by one
-    if (channel < CHANNELS) {
-      auto& row = reinterpret_cast<float(&)[SLOTS]>(inputs.values[Inputs::index(channel, 0)]);
-      copy_bulk(row, first.input + channel * channel_stride(), landed);
-    }
-    return true;
-  }
-
-  // Finding a slot costs more than a copy, so a thread finds few and copies many channels of each. Neighbouring
-  // threads still copy neighbours in memory: SIDE_BY_SIDE of them along the slots.
+  // The general way: a thread copies many channels of each slot that it finds. Neighbouring threads still copy
+  // neighbours in memory: SIDE_BY_SIDE of them along the slots, or along the channels.
   template <int WIDTH>
-  __device__ void copy_slots(Inputs& inputs, int thread) const {
-    constexpr int SIDE_BY_SIDE = SLOTS / WIDTH > 48 ? WARPGROUP : SLOTS / WIDTH > 24 ? WARP : 8;
-    constexpr int CHANNEL_STRIDE = WARPGROUP / SIDE_BY_SIDE;
-    const int first_channel = thread / SIDE_BY_SIDE;
+  __device__ void copy_slots(Inputs& inputs, Steps step, int thread) const {
+    constexpr bool LAST = Layer::CHANNELS_LAST;
+    constexpr int SIDE_BY_SIDE = LAST ? 8 / WIDTH : SLOTS / WIDTH > 48 ? WARPGROUP : SLOTS / WIDTH > 24 ? WARP : 8;
+    constexpr int SLOT_STRIDE = LAST ? WARPGROUP / SIDE_BY_SIDE : SIDE_BY_SIDE * WIDTH;
+    constexpr int CHANNEL_STRIDE = LAST ? SIDE_BY_SIDE * WIDTH : WARPGROUP / SIDE_BY_SIDE;
+    const int along = thread % SIDE_BY_SIDE * WIDTH;
+    const int first_slot = LAST ? thread / SIDE_BY_SIDE : along;
+    const int first_channel = LAST ? along : thread / SIDE_BY_SIDE;
 
 #pragma unroll 3
-    for (int turn = 0; turn < ceil_div(SLOTS, SIDE_BY_SIDE * WIDTH); ++turn) {
-      const int slot = (turn * SIDE_BY_SIDE + thread % SIDE_BY_SIDE) * WIDTH;
-      const Found found = find(slot);
+    for (int turn = 0; turn < ceil_div(SLOTS, SLOT_STRIDE); ++turn) {
+      const int slot = first_slot + turn * SLOT_STRIDE;
+      const Found found = find(slot, step);
       const float* input = found.input + first_channel * channel_stride();
       float* target = &inputs.values[Inputs::index(first_channel, slot)];
       if (slot >= SLOTS) continue;
@@ -90,31 +82,53 @@ struct Staging {
     }
   }
 
-  // With the channels last, the neighbours in memory are a slot's channels. So each lane finds a slot, and then the
-  // warp copies them together, SIDE_BY_SIDE lanes to each.
-  template <int WIDTH>
-  __device__ void copy_pixels(Inputs& inputs, int thread) const {
-    constexpr int TOGETHER = CHANNELS % 32 == 0 ? 32 : CHANNELS % 16 == 0 ? 16 : 8;  // channels
-    constexpr int SIDE_BY_SIDE = TOGETHER / WIDTH;
-    const int lane = thread % WARP;
-    const int first_channel = lane % SIDE_BY_SIDE * WIDTH;
+  // In the middle of a long row, a channel's slots are one copy by the copy engine. Returns false anywhere else.
+  __device__ bool copy_rows(Inputs& inputs, Steps step, Barrier& landed, int thread) const {
+    const Found first = find(0, step);
+    if (!first.exists || first.x + SLOTS > shape.width || !step.has(CHANNELS - 1)) return false;
+    const int channel = thread % WARP * (WARPGROUP / WARP) + thread / WARP;  // a warp starts its copies one by one
+    if (channel < CHANNELS) {
+      auto& row = reinterpret_cast<float(&)[SLOTS]>(inputs.values[Inputs::index(channel, 0)]);
+      copy_bulk(row, first.input + channel * channel_stride(), landed);
+    }
+    return true;
+  }
 
-#pragma unroll 1
-    for (int first_slot = thread - lane; first_slot < SLOTS; first_slot += WARPGROUP) {
-      const Found own = find(first_slot + lane);
-      const long long own_offset = own.exists ? own.input - x : OUTSIDE;
-#pragma unroll 8
-      for (int turn = 0; turn < SIDE_BY_SIDE; ++turn) {
-        const int finder = turn * (WARP / SIDE_BY_SIDE) + lane / SIDE_BY_SIDE;
-        const long long offset = __shfl_sync(ALL_LANES, own_offset, finder);
-        if (first_slot + finder >= SLOTS) continue;
+  // With the channels last, the next step wants the same pixels' next channels, so a thread remembers its PIXELS.
+  static constexpr int TOGETHER = CHANNELS % 16 == 0 && SLOTS <= 160 ? 16 : 8;  // channels, by neighbouring threads
+  static constexpr int AT_ONCE = WARPGROUP * 4 / TOGETHER;                      // slots
+  static constexpr int PIXELS = ceil_div(SLOTS, AT_ONCE);
+  static constexpr int MOST_PIXELS = 9;  // that the producer has registers for
+
+  __device__ void copy_pixels(Inputs& inputs, Steps step, int thread) {
+    const int first_slot = thread * 4 / TOGETHER;
+    const int first_channel = thread * 4 % TOGETHER;
+    if (is_new || step.first_channel() == 0) {
 #pragma unroll
-        for (int ahead = 0; ahead < CHANNELS; ahead += TOGETHER) {
-          const int channel = first_channel + ahead;
-          copy_async<WIDTH>(&inputs.values[Inputs::index(channel, first_slot + finder)], x + max(offset, 0ll) + channel,
-                            offset != OUTSIDE && step.has(channel));
-        }
+      for (int own = 0; own < PIXELS; ++own) {
+        const Found found = find(first_slot + own * AT_ONCE, step);
+        pixels[own] = found.exists ? found.input + first_channel : nullptr;
       }
     }
+    is_new = false;
+
+#pragma unroll
+    for (int own = 0; own < PIXELS; ++own) {
+      const int slot = first_slot + own * AT_ONCE;
+      if (own == PIXELS - 1 && slot >= SLOTS) break;
+      float* target = &inputs.values[Inputs::index(first_channel, slot)];
+#pragma unroll
+      for (int ahead = 0; ahead < CHANNELS; ahead += TOGETHER) {
+        copy_async<4>(target + ahead, pixels[own] + ahead, pixels[own] && step.has(first_channel + ahead));
+      }
+      if (pixels[own]) pixels[own] += CHANNELS;
+    }
   }
+
+  const float* x;
+  ConvShape shape;
+  int first_position;
+  int group;
+  bool is_new = true;
+  const float* pixels[MOST_PIXELS] = {};
 };

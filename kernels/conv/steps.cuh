@@ -20,19 +20,21 @@ struct ColumnTile {
 };
 
 // One step of the depth: CHANNELS input channels by TAPS neighbouring taps of one kernel row. Taps change fastest,
-// so that an input is used again while it is still in the cache.
+// so that an input is used again while it is still in the cache. With the channels last, they do: they lie side by side.
 template <class Layer, int CHANNELS, int TAPS>
 struct Step {
   static_assert(Layer::X::TAPS % TAPS == 0);
   static constexpr int PER_ROW = Layer::X::TAPS / TAPS;
   static constexpr int PER_CHANNEL = Layer::Y::TAPS * PER_ROW;
-  static constexpr int COUNT = ceil_div(Layer::IN_CHANNELS, CHANNELS) * PER_CHANNEL;
+  static constexpr int PER_TAP = ceil_div(Layer::IN_CHANNELS, CHANNELS);
+  static constexpr int COUNT = PER_TAP * PER_CHANNEL;
 
   int index;
 
-  __device__ int first_channel() const { return index / PER_CHANNEL * CHANNELS; }
-  __device__ int tap_y() const { return index / PER_ROW % Layer::Y::TAPS; }
-  __device__ int first_tap_x() const { return index % PER_ROW * TAPS; }
+  __device__ int first_channel() const { return (Layer::CHANNELS_LAST ? index % PER_TAP : index / PER_CHANNEL) * CHANNELS; }
+  __device__ int taps_index() const { return Layer::CHANNELS_LAST ? index / PER_TAP : index % PER_CHANNEL; }
+  __device__ int tap_y() const { return taps_index() / PER_ROW; }
+  __device__ int first_tap_x() const { return taps_index() % PER_ROW * TAPS; }
   __device__ bool has(int channel) const {
     return Layer::IN_CHANNELS % CHANNELS == 0 || first_channel() + channel < Layer::IN_CHANNELS;
   }

@@ -133,14 +133,14 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
 
   const auto producer = [&](auto& pipeline, int thread) {
     Conv::for_each_tile(shape, [&](int first_position, auto columns) {
+      Staging<Layer, typename Conv::Inputs> staging(x, shape, first_position, columns.group());
       for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
         pipeline.produce([&](Stage& stage, Barrier& landed) {
           if (thread == 0) {
             copy_bulk(stage.weights, packed + Conv::Weights::start_of(columns, step), landed);
             if constexpr (Layer::NORMALIZE) copy_bulk(stage.norm, norm + step.first_channel(), landed);
           }
-          const Staging<Layer, typename Conv::Inputs> staging{x, shape, first_position, columns.group(), step};
-          staging.start_copies(stage.inputs, landed, thread);
+          staging.start_copies(stage.inputs, step, landed, thread);
         });
       }
     });

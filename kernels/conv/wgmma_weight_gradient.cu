@@ -162,8 +162,8 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
       pipeline.produce([&](Stage& stage, Barrier& landed) {
         const float* gradients = packed + (1ll * columns.index * depth + position) * Tile::COLUMNS;
         if (thread == 0) copy_bulk(stage.gradients, gradients, landed);
-        const Staging<Layer, decltype(stage.inputs)> staging{x, shape, position, columns.group(), rows};
-        staging.start_copies(stage.inputs, landed, thread);
+        Staging<Layer, decltype(stage.inputs)> staging(x, shape, position, columns.group());
+        staging.start_copies(stage.inputs, rows, landed, thread);
       });
     }
   };

@@ -17,9 +17,8 @@ _BLOCKS_PER_MULTIPROCESSOR = 4
 _FEWEST_PER_BLOCK = 4096  # values: one chunk of loads
 _MOST_PER_BLOCK = 2**20  # values: a thread adds its own up one by one, which loses accuracy over a long run
 _CHANNELS_PER_BLOCK = 4  # of the kernels that give each channel a warp
-_CHANNEL_THREADS = 1024  # of the kernel that gives each channel a block
-_SMALL_CHANNEL = 2**15  # values: a block reads these in the time of a launch or two
-_WELL_FILLED = 0.7
+_SMALL_CHANNEL, _CACHED_CHANNEL = 2**14, 2**18  # values
+_WELL_FILLED = 0.9  # of the waves of blocks
 
 
 class NormShape(ctypes.Structure):
@@ -48,19 +47,18 @@ def walk_of(file: str, name: str, x: Tensor, *alike: Tensor | None, reduces: boo
 
 
 def suits_whole_channels(x: Tensor) -> bool:
-    """Whether a block for each channel is the quickest walk: the channels are small, or they nearly fill their waves."""
-    (samples, channels, length), multiprocessors = _sizes(x.shape), card_of(x).multiprocessors
-    fills = channels >= _WELL_FILLED * round_up(channels, multiprocessors)
-    values = samples * length
-    if length < WARP or values > 4 * _MOST_PER_BLOCK:
-        return False
-    return values >= _FEWEST_PER_BLOCK if fills and channels > multiprocessors else fills or values <= _SMALL_CHANNEL
+    """Whether to give each channel one block: if that is soon done, or if they fill the card and stay in L2."""
+    samples, channels, length = _sizes(x.shape)
+    fills = channels >= _WELL_FILLED * round_up(channels, card_of(x).multiprocessors)
+    return length > 1 and samples * length <= (_CACHED_CHANNEL if fills else _SMALL_CHANNEL)
 
 
 def whole_channel_walk(x: Tensor) -> Walk:
     samples, channels, length = _sizes(x.shape)
-    name = f"batchnorm_whole_channel<{4 if _are_aligned(x) and length % 4 == 0 else 1}, {_CHANNEL_THREADS}>"
-    launch = launcher("batchnorm/whole_channel.cu", name, channels, _CHANNEL_THREADS)
+    width = 4 if _are_aligned(x) and length % 4 == 0 else 1
+    # A multiprocessor takes two small channels at once, but only one large one, or they would not stay in L2.
+    threads = 512 if samples * length <= _SMALL_CHANNEL else 1024
+    launch = launcher("batchnorm/whole_channel.cu", f"batchnorm_whole_channel<{width}, {threads}>", channels, threads)
     return Walk(NormShape(channels, samples * length, 1, Divisor(length)), 1, launch)
 
 
