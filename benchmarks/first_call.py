@@ -6,11 +6,13 @@ Times are the processor's, with an empty cache. The exit status is 1 if a kernel
 """
 
 import argparse
+import contextlib
 import functools
 import os
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
@@ -21,6 +23,8 @@ from fusedlab import workbook
 from fusedlab.bench.measure import switches
 from fusedlab.bench.sweep import neighbours
 from fusedlab.bench.workloads import WORKLOADS, Workload
+from fusedlab.ops import target
+from fusedlab.ops.replay import Scripts
 from fusedlab.runtime.kernel import Kernel
 from fusedlab.runtime.launcher import Launcher
 
@@ -34,15 +38,25 @@ def only_noted(launcher: Launcher, *arguments: Any) -> None:
     _launched.append(launcher.kernel)
 
 
+@contextlib.contextmanager
+def as_on_an_h200() -> Iterator[None]:
+    """The tiles depend on the count of multiprocessors. And a replayed call would hide its kernels."""
+    card = target.SIMULATED[ARCH]._replace(multiprocessors=132)
+    replaying = mock.patch.object(Scripts, "replay", lambda *_: None)
+    with mock.patch.dict(target.SIMULATED, {ARCH: card}), replaying, fusedlab.simulate(ARCH):
+        yield
+
+
 def kernels_of(workload: Workload) -> list[Kernel]:
     """Goes through the row's call at full size, with every launch left out."""
     _launched.clear()
     module = workload.module("cpu")
     module = fusedlab.fuse(module) if workload.mode == "network" else module
     x = torch.empty(workload.shape, memory_format=workload.layout, requires_grad=workload.mode == "step")
-    with mock.patch.object(Launcher, "__call__", only_noted), switches(workload), fusedlab.simulate(ARCH):
-        y = module(x)
-        if workload.mode in ("step", "network"):
+    with mock.patch.object(Launcher, "__call__", only_noted), as_on_an_h200(), switches(workload):
+        with torch.set_grad_enabled(workload.mode in ("step", "network")):
+            y = module(x)
+        if y.requires_grad:
             y.backward(torch.empty_like(y))
     return list(dict.fromkeys(_launched))
 

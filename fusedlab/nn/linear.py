@@ -2,15 +2,17 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from fusedlab.nn._support import checked_precision, child_obstacle, fall_back, parameter, tensor_obstacle
-from fusedlab.nn.batchnorm import BatchNorm1d, checked_tensors, norm_obstacle, statistics
+from fusedlab.nn.batchnorm import BatchNorm1d, checked_tensors, norm_obstacle, recalled, running_of, statistics
+from fusedlab.ops import recomputed
 from fusedlab.ops.batchnorm.op import normalize
+from fusedlab.ops.library import is_watched
 from fusedlab.ops.linear import linear as our_linear
 from fusedlab.ops.target import held_tier
 
@@ -61,6 +63,13 @@ def linear_scale_norm(
             or norm_obstacle(norm, tensors)
             or (None if fits else "the kernels take a product of (samples, features) that the scale does not enlarge")
         )
+        if not reason and precision is None and _may_recompute(x, weight, bias, factor):
+            from_batch = recalled(norm, tensors) is None
+            running = running_of(norm, tensors) if from_batch else (*tensors[2:], None)
+            settings = from_batch, norm.momentum, norm.eps
+            return cast(
+                Tensor, recomputed.linear_scale_norm(x, weight, bias, factor, *tensors[:2], *running, *settings)
+            )
         if not reason:
             product = _product(x, weight, bias, precision)
             return normalize(product, factor, *statistics(norm, tensors, product, factor))
@@ -73,8 +82,15 @@ def linear_children_obstacle(linear: nn.Module, norm: nn.Module) -> str | None:
     return child_obstacle(linear, nn.Linear) or child_obstacle(norm, nn.BatchNorm1d, BatchNorm1d)
 
 
+def _may_recompute(x: Tensor, weight: Tensor, bias: Tensor | None, scale: Tensor) -> bool:
+    """A backward pass would need the product, and so would a scale that differs from sample to sample."""
+    if torch.is_grad_enabled() or is_watched(x) or (scale.dim() == 2 and len(scale) > 1):
+        return False
+    return (bias is None or bias.shape == weight.shape[:1]) and recomputed.pays(x, weight)
+
+
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None, precision: str | None) -> Tensor:
-    """cuBLAS is at the card's limit for a plain product, so ours runs only when it is asked for."""
+    """cuBLAS is at the card's limit for a plain product, so ours makes one only when it is asked to."""
     if (precision is None and held_tier.get() is None) or (bias is not None and bias.shape != weight.shape[:1]):
         return functional.linear(x, weight, bias)
     return our_linear(x, weight, bias, precision or "matmul")

@@ -5,9 +5,9 @@ tensors' shapes, strides and types and on a few settings, and none of it on the 
 """
 
 import contextlib
-import operator
 import itertools
 import math
+import operator
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -78,7 +78,9 @@ class _Script:
         self._repeat = Repeats(launches, results, [*scratch.values()])
         self._constants = [part for part in returned if not isinstance(part, Tensor)]
         of_results, of_constants = itertools.count(), itertools.count(len(results))
-        self._pick = operator.itemgetter(*(next(of_results if isinstance(p, Tensor) else of_constants) for p in returned))
+        self._pick = operator.itemgetter(
+            *(next(of_results if isinstance(p, Tensor) else of_constants) for p in returned)
+        )
         self.fits: Callable[..., bool] = TensorGuards(*given, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
 
     def run(self, given: list[Tensor], addresses: list[int]) -> Any:

@@ -12,7 +12,7 @@ from fusedlab.runtime.gpu import Card
 _TIERS = {"fp32": ((7, 5), None), "wmma": ((8, 0), None), "wgmma": ((9, 0), (9, 0))}
 
 # Few multiprocessors, so that small inputs already give a persistent block several tiles.
-_SIMULATED = {
+SIMULATED = {
     "sm_75": Card((7, 5), multiprocessors=2, shared_bytes=64 * 1024),
     "sm_80": Card((8, 0), multiprocessors=2, shared_bytes=163 * 1024),
     "sm_90a": Card((9, 0), multiprocessors=2, shared_bytes=227 * 1024),
@@ -34,7 +34,7 @@ def tier(name: str) -> AbstractContextManager[None]:
 def card_of(tensor: torch.Tensor) -> Card:
     if tensor.is_cuda:
         return gpu.card(tensor.get_device())
-    return _SIMULATED[context.simulator_target()]
+    return SIMULATED[context.simulator_target()]
 
 
 def switches() -> tuple[str | None, ...]:

@@ -8,12 +8,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._dynamo.guards import _empty_strided_cuda  # on the current GPU, in half the time of `torch.empty`
+from torch._C._dynamo import guards
 
 from fusedlab.runtime import context, gpu
 from fusedlab.runtime.arguments import extent
 from fusedlab.runtime.kernel import Kernel
 
+# What `torch.compile`'s code allocates with: on the current GPU, in half the time of `torch.empty`.
+_empty_strided_cuda = guards._empty_strided_cuda  # type: ignore[attr-defined]
 _LINE = 512  # bytes, to which PyTorch aligns its tensors
 
 

@@ -57,7 +57,7 @@ struct ColumnWalk {
   int strips = ceil_div(shape.channels, COLUMNS);
   int part = blockIdx.x / strips;
   int wanted_column = blockIdx.x % strips * COLUMNS + threadIdx.x % ACROSS * WIDTH;
-  int column = min(wanted_column, shape.channels - WIDTH);  // a thread past the last column may load, but visits nothing
+  int column = min(wanted_column, shape.channels - WIDTH);  // past the last column a thread visits nothing
 
   __device__ int channel(int index) const { return column + index; }
 

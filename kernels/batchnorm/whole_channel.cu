@@ -25,7 +25,9 @@ __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
   __shared__ Coefficients found;
   if (threadIdx.x == 0) {
     found = table[channel] = layer.for_batch(batch, shape.count, eps);
-    if (running_mean) layer.move_running(batch, shape.count, momentum, running_mean[channel], running_variance[channel]);
+    if (running_mean) {
+      layer.move_running(batch, shape.count, momentum, running_mean[channel], running_variance[channel]);
+    }
     if (batches && channel == 0) ++*batches;
   }
   __syncthreads();

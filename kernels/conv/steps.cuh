@@ -20,7 +20,7 @@ struct ColumnTile {
 };
 
 // One step of the depth: CHANNELS input channels by TAPS neighbouring taps of one kernel row. Taps change fastest,
-// so that an input is used again while it is still in the cache. With the channels last, they do: they lie side by side.
+// so that an input is used again while it is still in the cache. With the channels last, channels change fastest.
 template <class Layer, int CHANNELS, int TAPS>
 struct Step {
   static_assert(Layer::X::TAPS % TAPS == 0);
@@ -31,8 +31,9 @@ struct Step {
 
   int index;
 
-  __device__ int first_channel() const { return (Layer::CHANNELS_LAST ? index % PER_TAP : index / PER_CHANNEL) * CHANNELS; }
+  __device__ int channels_index() const { return Layer::CHANNELS_LAST ? index % PER_TAP : index / PER_CHANNEL; }
   __device__ int taps_index() const { return Layer::CHANNELS_LAST ? index / PER_TAP : index % PER_CHANNEL; }
+  __device__ int first_channel() const { return channels_index() * CHANNELS; }
   __device__ int tap_y() const { return taps_index() / PER_ROW; }
   __device__ int first_tap_x() const { return taps_index() % PER_ROW * TAPS; }
   __device__ bool has(int channel) const {

@@ -6,7 +6,7 @@
 #include "conv/steps.cuh"
 #include "gemm/tiled.cuh"
 
-// Lays the weights out as the right operand, a `RightTile` for each column tile and step, with zeros past the last channel.
+// Lays the weights out as a `RightTile` for each column tile and step, with zeros past the last channel.
 template <class Layer, class Product>
 __global__ void pack_tiled(const float* __restrict__ weight, float* __restrict__ packed, WeightLayout weights) {
   await_earlier_kernels();

@@ -45,7 +45,8 @@ union TileMemory {
 // shared memory, so one step's loads are in flight while the step before is multiplied. With two buffers, a thread
 // that runs ahead writes to the one that nobody is reading, and one barrier a step is enough.
 template <class Product, class Left, class Right>
-__device__ inline void multiply_tiles(Product& product, Left& left, Right& right, int steps, TileMemory<Product>& memory) {
+__device__ inline void multiply_tiles(Product& product, Left& left, Right& right, int steps,
+                                      TileMemory<Product>& memory) {
   left.fetch(0);
   right.fetch(0);
   for (int step = 0; step < steps; ++step) {

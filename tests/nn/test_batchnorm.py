@@ -8,9 +8,20 @@ from fusedlab.nn import BatchNorm1d
 
 
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("shape", [(3, 5, 8), (3, 2, 7), (9, 36), (9, 35), (4, 3, 1), (3, 1, 6000), (1100, 4)])
+@pytest.mark.parametrize(
+    "shape", [(3, 5, 8), (3, 2, 7), (9, 36), (9, 35), (4, 3, 1), (3, 1, 6000), (1100, 4), (5, 259)]
+)
 def test_batchnorm(shape, training, fp32):
     assert_matches_pytorch(randomized(BatchNorm1d(shape[1])).train(training), 3 * torch.randn(shape) + 1, fp32)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 6000), (3, 3, 6001), (2, 3, 12)])
+@pytest.mark.parametrize("momentum", [0.3, None])
+def test_only_small_channels_with_a_momentum_take_one_launch(shape, momentum, fp32):
+    log = assert_matches_pytorch(
+        randomized(BatchNorm1d(3, momentum=momentum)), torch.randn(shape), fp32, backward=False
+    )
+    assert len(log.launches) == (1 if shape[2] == 12 and momentum else 3)
 
 
 @settings(max_examples=10)
@@ -21,7 +32,7 @@ def test_any_shape(fp32, batch, channels, length, affine, tracks):
     assert_matches_pytorch(norm, torch.randn(batch, channels, *length), fp32, tolerance=1e-4)
 
 
-@pytest.mark.parametrize("shape", [(5, 2, 4000), (1500, 4)])
+@pytest.mark.parametrize("shape", [(5, 2, 4000), (5, 3, 4000), (1500, 4)])
 def test_a_large_mean_costs_no_more_than_its_own_rounding(shape, fp32):
     norm = BatchNorm1d(shape[1], momentum=1.0).to(fp32.device)
     x = (torch.randn(shape) + 10_000).to(fp32.device)

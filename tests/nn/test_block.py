@@ -2,6 +2,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.cases import kernels_in
 from support.layers import Target, assert_close, assert_matches_pytorch, randomized
 from torch import nn
 
@@ -16,6 +17,17 @@ pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_block(channels, taps, dilation, length, training, target):
     block = randomized(DilatedResidualBlock(channels, taps, dilation)).train(training)
     assert_matches_pytorch(block, torch.randn(2, channels, length), target)
+
+
+# The residual comes from the staged input. Rows this long are staged by the copy engine in their middle.
+@pytest.mark.parametrize(
+    ("channels", "taps", "dilation", "length"), [(168, 3, 4, 40), (16, 15, 2, 1000), (8, 3, 300, 400)]
+)
+def test_eval_with_no_gradient_takes_two_launches_on_hopper(channels, taps, dilation, length, device):
+    block, x = randomized(DilatedResidualBlock(channels, taps, dilation)).eval(), torch.randn(1, channels, length)
+    with torch.no_grad():
+        log = assert_matches_pytorch(block, x, Target(device, "wgmma"), backward=False)
+    assert kernels_in(log) == ["pack_and_recall", "conv_wgmma"]
 
 
 @settings(max_examples=3)

@@ -6,6 +6,7 @@ from support.layers import EXACT, Target, assert_matches_pytorch
 
 import fusedlab
 from fusedlab.nn import Conv1d, Conv2d
+from fusedlab.ops.conv import tiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
@@ -15,6 +16,7 @@ IMAGES = {
     "odd everything": (5, 7, (2, 3), (3, 6, 11), {"padding": (1, 2), "dilation": (2, 1)}),
     "unpadded": (16, 40, (2, 5), (1, 4, 16), {"bias": False}),
     "strided": (3, 9, 3, (2, 9, 10), {"stride": (2, 3), "padding": 1}),
+    "strided aligned rows": (20, 8, (2, 5), (2, 4, 24), {"stride": 2, "padding": (1, 3), "dilation": (1, 2)}),
     "grouped": (12, 18, (1, 2), (2, 3, 8), {"groups": 2, "padding": "same"}),
     "several tiles of channels": (8, 290, 1, (1, 3, 7), {}),
     "wide": (8, 200, (1, 2), (1, 2, 12), {"padding": (0, 3)}),
@@ -28,7 +30,7 @@ def test_conv2d(case, target):
     assert_matches_pytorch(Conv2d(inputs, outputs, kernel, **rest), torch.randn(batch, inputs, *size), target)
 
 
-@pytest.mark.parametrize("case", ["aligned rows", "strided", "grouped"])
+@pytest.mark.parametrize("case", ["aligned rows", "strided", "strided aligned rows", "grouped"])
 def test_channels_last(case, target):
     inputs, outputs, kernel, (batch, *size), rest = IMAGES[case]
     conv = Conv2d(inputs, outputs, kernel, **rest).to(memory_format=torch.channels_last)
@@ -39,6 +41,16 @@ def test_channels_last(case, target):
 def test_conv1d_with_far_or_many_taps(taps, dilation, target):
     conv = Conv1d(3, 5, taps, dilation=dilation, padding="same")
     assert_matches_pytorch(conv, torch.randn(1, 3, 312 if dilation > 2 else 44), target)
+
+
+@pytest.mark.parametrize("columns", [16, 32, 48, 64, 80, 96, 112, 128, 256])
+def test_every_width_of_tile(columns, device, monkeypatch):
+    monkeypatch.setattr(
+        tiles, "forward_tile", lambda layer, *_: tiles.staged(layer, columns, 1 + (columns < 256), False)
+    )
+    layout = torch.channels_last if columns % 32 else torch.contiguous_format
+    conv, x = Conv2d(8, columns + 4, 1), torch.randn(1, 8, 3, 12).to(memory_format=layout)
+    assert_matches_pytorch(conv, x, Target(device, "wgmma"), backward=False)
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])

@@ -6,7 +6,9 @@ from support.cases import case, step
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-WITH_GRADIENT = ("conv", "normalize")
+from fusedlab.nn import LinearScaleBatchNorm
+
+WITH_GRADIENT = ("conv", "normalize", "transpose_and_add")
 # For each operator, the cases that call it.
 CALLERS = {
     "conv": ["block", "channels last"],
@@ -18,6 +20,7 @@ CALLERS = {
     "normalize": ["linear", "batchnorm"],
     "parameter_gradients": ["block", "linear"],
     "input_gradients": ["block", "linear", "eval"],
+    "transpose_and_add": ["few samples"],
 }
 
 
@@ -34,7 +37,11 @@ class Calls(TorchDispatchMode):
 
 def calls_of(caller, device):
     name = {"channels last": "conv2d", "only the bias": "conv1d", "eval": "batchnorm"}.get(caller, caller)
-    module, _, x = case(name, device)
+    if caller == "few samples":
+        module = LinearScaleBatchNorm(8, 7, 7, precision="tf32x3").to(device)
+        x = torch.randn(3, 8, device=device)
+    else:
+        module, _, x = case(name, device)
     if caller == "only the bias":
         module.weight.requires_grad_(False)
     with Calls() as calls:

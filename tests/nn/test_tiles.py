@@ -9,11 +9,15 @@ from fusedlab.ops.conv.geometry import Axis, ConvShape, Layer, Sizes
 from fusedlab.ops.shipped import Divisor
 
 CHANNELS = st.integers(1, 3000)
-AXES = st.builds(Axis, st.integers(1, 130), st.integers(1, 3), st.integers(1, 1000), st.integers(0, 500), st.integers(1, 2))
+AXES = st.builds(
+    Axis, st.integers(1, 130), st.integers(1, 3), st.integers(1, 1000), st.integers(0, 500), st.integers(1, 2)
+)
 
 
 @settings(max_examples=300)
-@given(st.builds(Layer, AXES, AXES, st.just(1), CHANNELS, CHANNELS, st.booleans(), st.booleans()), st.integers(1, 10**6))
+@given(
+    st.builds(Layer, AXES, AXES, st.just(1), CHANNELS, CHANNELS, st.booleans(), st.booleans()), st.integers(1, 10**6)
+)
 def test_every_layer_has_tiles_within_hoppers_shared_memory(layer, positions):
     forward = [tiles.forward_tile(layer, positions, 132, split) for split in (False, True)]
     for tile in (*forward, tiles.gradient_tile(layer)):

@@ -50,12 +50,30 @@ def measure(
 ) -> Tensor:
     x, scale = x.contiguous(), dense(scale)
     walk = walk_of("batchnorm/partial_moments.cu", _named("batchnorm_moments", scale), x, reduces=True)
-    partials, table = empty(x, (x.shape[1], walk.parts, 4)), empty_table(x, x.shape[1])
+    partials = empty(x, (x.shape[1], walk.parts, 4))
     walk.launch(x, scale, partials, batches, walk.shape, _layout(scale))
-    update = over_channels(_STATISTICS, "batchnorm_update", table.shape[0])
+    return update(partials, walk.shape.count, weight, bias, running_mean, running_var, batches, momentum, eps)
+
+
+def update(
+    partials: Tensor,
+    count: int,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    batches: Tensor | None,
+    momentum: float | None,
+    eps: float,
+) -> Tensor:
+    """The table, from the moments of each channel's `count` values, in parts. The batch has been counted."""
+    channels, parts, _ = partials.shape
+    table, shape = empty_table(partials, channels), NormShape(channels, count, parts)
+    launch = over_channels(_STATISTICS, "batchnorm_update", table.shape[0])
     averaged = batches if momentum is None else None
-    affine = dense(weight), dense(bias)
-    update(partials, *affine, table, running_mean, running_var, averaged, walk.shape, momentum or 0.0, eps)
+    launch(
+        partials, dense(weight), dense(bias), table, running_mean, running_var, averaged, shape, momentum or 0.0, eps
+    )
     return table
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from fusedlab.ops.batchnorm.launches import channel_sums
-from fusedlab.ops.conv import plans, tiles
+from fusedlab.ops.conv import gradient_plans, plans, tiles
 from fusedlab.ops.conv.geometry import Axis, Layer, Sizes
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
@@ -87,7 +87,7 @@ def conv_weight_gradient(
     """The weight's gradient, and the bias's, which is empty unless `for_bias`."""
     last, card = is_channels_last(x, weight), card_of(x)
     layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last, table is not None, for_bias)
-    correlate = plans.weight_gradient(layer, sizes, _tier(layer, card, precision), card)
+    correlate = gradient_plans.weight_gradient(layer, sizes, _tier(layer, card, precision), card)
     dweight, dbias = correlate(_memory(x, last), _memory(dy, last), table)
     if dbias is None:
         dbias = conv_bias_gradient(dy) if for_bias else empty(x, [0])

@@ -14,7 +14,7 @@ _ROWS_PER_SLAB = 2 * 64  # over both consumers
 _MOST_SUMS = 128  # registers of a consumer thread
 _BATCH = 14  # instructions, whose left operands take another 56
 _BARRIER_BYTES = 128
-_RING_BYTES = 226 * 1024  # Hopper's shared memory, less the barriers
+_RING_BYTES = 224 * 1024  # Hopper's shared memory, less the barriers and an epilogue's needs
 _MOST_STAGES = 8
 _WGMMA_WIDTHS = (256, *range(128, 0, -16))  # of common/wgmma.cuh
 _GATHERING = 32  # a tile's inputs cost about as much as this many columns
@@ -59,7 +59,7 @@ def product(layer: Layer, tier: str) -> Product:
 
 
 class Tile(NamedTuple):
-    """See conv/wgmma.cu and conv/wgmma_weight_gradient.cu."""
+    """See conv/wgmma_product.cuh and conv/wgmma_weight_gradient.cu."""
 
     columns: int
     slabs: int
@@ -83,8 +83,10 @@ class Tile(NamedTuple):
     def shared_bytes(self) -> int:
         return self.stages * self.stage_bytes + _BARRIER_BYTES
 
-    def definition(self) -> str:
-        return constants("Tile", self._asdict() | {"stages": self.stages, "stage_bytes": self.stage_bytes})
+    def types(self, layer: Layer) -> str:
+        """The C++ that defines `Layer` and `Tile`."""
+        derived = {"stages": self.stages, "stage_bytes": self.stage_bytes}
+        return layer.definition() + constants("Tile", self._asdict() | derived)
 
 
 def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool) -> Tile:
@@ -103,11 +105,11 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
     sizes = [(columns, slabs) for columns in _WGMMA_WIDTHS for slabs in (2, 1) if slabs * columns <= widest]
     columns = _columns(layer, [columns for columns, _ in sizes])
     usual, best = (columns, min(2, widest // columns)), min(sizes, key=cycles)
-    return _staged(layer, *(best if cycles(best) < _CLEARLY_QUICKER * cycles(usual) else usual), split)
+    return staged(layer, *(best if cycles(best) < _CLEARLY_QUICKER * cycles(usual) else usual), split)
 
 
 @functools.cache
-def _staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
+def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
     """As many taps in a stage as fit, since they share its inputs, then many channels, if few go to waste."""
     positions = slabs * _ROWS_PER_SLAB
 

@@ -1,0 +1,114 @@
+"""A repeated call replays its launches, and whatever changed in between still counts."""
+
+import re
+
+import pytest
+import torch
+from support.cases import EVERYTHING, assert_same_step, case, exact_step, kernels_in, step
+from support.layers import assert_close
+
+import fusedlab
+from fusedlab.bench.plain import plain_twin
+from fusedlab.nn import DilatedResidualBlock
+from fusedlab.ops import replay
+from fusedlab.paths import KERNELS
+
+
+@pytest.mark.parametrize("name", EVERYTHING)
+def test_a_second_step_is_replayed_on_its_own_tensors(name, usual, monkeypatch):
+    module, twin, x = case(name, usual.device)
+    with usual.running() as first_log:
+        first = step(module, x)
+    kept = {key: value.clone() for key, value in first.items()}
+    exact_step(twin, x)
+    monkeypatch.delattr(replay.Scripts, "record")
+    with usual.running() as log:
+        second = step(module, 1 - 2 * x)
+    assert kernels_in(log) == kernels_in(first_log) and not log.fallbacks
+    assert_same_step(second, exact_step(twin, 1 - 2 * x), usual.tolerance)
+    assert all(torch.equal(first[key], kept[key]) for key in kept)
+
+
+def assign(owner, **values):
+    for name, value in values.items():
+        setattr(owner, name, value)
+
+
+def misaligned(x):
+    return torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x)
+
+
+# Each changes the block, or returns another input.
+CHANGES = {
+    "eps": lambda block, x: assign(block.norm, eps=0.5),
+    "momentum": lambda block, x: assign(block.norm, momentum=0.9),
+    "eval": lambda block, x: assign(block.norm, training=False),
+    "tracking": lambda block, x: assign(block.norm, track_running_stats=False),
+    "dilation": lambda block, x: assign(block.conv, dilation=(1,), padding=(1,)),
+    "padding mode": lambda block, x: assign(block.conv, padding_mode="reflect"),
+    "no bias": lambda block, x: assign(block.conv, bias=None),
+    "strided weight": lambda block, x: assign(block.conv.weight, data=block.conv.weight.data.transpose(0, 1)),
+    "activation": lambda block, x: assign(block, activation=torch.nn.Tanh()),
+    "strided input": lambda block, x: x.transpose(0, 2).contiguous().transpose(0, 2),
+    "misaligned input": lambda block, x: misaligned(x),
+    "float64": lambda block, x: x.to(block.double().conv.weight),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_between_calls_counts(change, usual):
+    block, _, x = case("block", usual.device)
+    with usual.running(), torch.no_grad():
+        block(x)
+        changed = CHANGES[change](block, x)
+        x, twin = x if changed is None else changed, plain_twin(block).to("cpu", torch.float64)
+        for _ in range(2):
+            assert_close(block(x), twin(x.to("cpu", torch.float64)), usual.tolerance)
+    for got, exact in zip(block.buffers(), twin.buffers(), strict=True):
+        assert_close(got, exact, usual.tolerance)
+
+
+def test_a_change_of_switch_or_of_autocast_counts(device):
+    block, _, x = case("block", device)
+    with fusedlab.simulate(), torch.no_grad():
+        for switch, fp32 in [("tf32", False), ("ieee", True)]:
+            torch.backends.cudnn.conv.fp32_precision = switch
+            with fusedlab.record() as log:
+                block(x)
+            assert ("Fp32" in log.launches[-1].kernel) == fp32
+        with torch.autocast(device), fusedlab.record() as log:
+            block(x)
+    assert log.fallbacks and not log.launches
+
+
+@pytest.mark.parametrize("name", ["block", "batchnorm"])
+def test_the_output_may_be_changed_in_place(name, usual):
+    module, twin, x = case(name, usual.device)
+    with usual.running():
+        got = step(module, x, lambda x: module(x).mul_(2))
+    assert_same_step(got, exact_step(twin, x, lambda x: twin(x).mul_(2)), usual.tolerance)
+
+
+def test_every_kernel_that_may_start_early_waits_first():
+    sources = "".join(path.read_text() for path in (KERNELS.parent / "fusedlab" / "ops").rglob("*.py"))
+    files = set(re.findall(r'"(\w+/\w+\.cu)"', sources))
+    assert "conv/wgmma.cu" in files
+    for file in files:
+        beginnings = re.findall(r"__global__[^{]*\{\s*(.*)", (KERNELS / file).read_text())
+        assert set(beginnings) == {"await_earlier_kernels();"}, file
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("training", [True, False])
+def test_a_queue_of_calls_gives_the_same_bit_for_bit_as_one_at_a_time(training):
+    layers = [DilatedResidualBlock(64, 3, 4), fusedlab.nn.BatchNorm1d(64), fusedlab.nn.Conv1d(64, 64, 1)] * 8
+    model, x = torch.nn.Sequential(*layers).cuda().train(training), torch.randn(8, 64, 1024, device="cuda")
+    with torch.no_grad():
+        expected = x
+        for layer in model:
+            expected = layer(expected)
+            torch.cuda.synchronize()
+        for _ in range(10):
+            model(torch.randn_like(x))  # leaves other values in the memory that the next call gets
+            torch.cuda._sleep(20_000_000)  # until all of that call is queued
+            assert torch.equal(model(x), expected)
