@@ -95,7 +95,8 @@ __device__ inline void sweep(Walk walk, const float* const (&tensors)[TENSORS], 
       const unsigned index = min(first + turn * Walk::STRIDE, unsigned(walk.shape.count - Walk::STEP));
 #pragma unroll
       for (int tensor = 0; tensor < TENSORS; ++tensor) {
-        if (tensor == 0 || tensors[tensor]) values[turn][tensor] = load<Walk::WIDTH>(tensors[tensor] + walk.offset(index));
+        const bool exists = tensor == 0 || tensors[tensor];
+        if (exists) values[turn][tensor] = load<Walk::WIDTH>(tensors[tensor] + walk.offset(index));
       }
     }
 #pragma unroll

@@ -37,13 +37,14 @@ __device__ inline Moments moments_of(Product& product, int first, int rows) {
     if (column == quad) own_origin = origin;
 #pragma unroll
     for (int row = 0; row < Product::OWN_ROWS; ++row) {
-      const float distance = quad * Product::OWN_ROWS + row < rows ? product.at(row, first + column) - origin : 0;
+      const float counts = quad * Product::OWN_ROWS + row < rows;  // the other rows hold 0
+      const float distance = product.at(row, first + column) - counts * origin;
       sums[column] += distance;
       squares[column] += distance * distance;
     }
   }
   const float sum = sum_over_quads(sums);
-  const float mean = __fdividef(sum, rows);
+  const float mean = sum * __fdividef(1, max(rows, 1));
   return {float(rows), own_origin, mean, sum_over_quads(squares) - sum * mean};
 }
 
@@ -63,10 +64,10 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
 
   Moments kept[KEPT] = {};
   Conv::run(x, packed, nullptr, shape, [&](auto& product, int own_position, auto columns) {
-    const int rows = min(shape.positions - (own_position - quad * Conv::RUN), WARP_ROWS);
+    const int rows = max(0, min(shape.positions - (own_position - quad * Conv::RUN), WARP_ROWS));
 #pragma unroll
     for (int index = 0; index < KEPT; ++index) {
-      if (rows > 0) kept[index] = merge(kept[index], moments_of(product, index * QUADS, rows));
+      kept[index] = merge(kept[index], moments_of(product, index * QUADS, rows));
     }
 
     const bool is_last_tile = own_position / Tile::POSITIONS + row_blocks >= ceil_div(shape.positions, Tile::POSITIONS);
