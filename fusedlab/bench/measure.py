@@ -23,7 +23,7 @@ class _Job:
         """`given` is the output's gradient for a step, and the labels for a network."""
         self.mode, self.given = mode, given
         self.x = x.detach().requires_grad_(mode == "step")
-        self.forward: Callable[[Tensor], Tensor] = torch.compile(module, dynamic=False) if compiled else module
+        self.forward: Callable[[Tensor], Tensor] = _compiled(module) if compiled else module
         self.parameters = list(module.parameters())
         self.optimizer = torch.optim.Adam(self.parameters, lr=1e-4, fused=True) if mode == "network" else None
 
@@ -76,11 +76,23 @@ def measure(workload: Workload, repeats: int) -> Row:
     return Row(*about, times, host, errors, peaks, kernels, fallbacks)
 
 
+def compile_only(workload: Workload) -> None:
+    """Leaves the kernels of a forward pass, ours and `torch.compile`'s, in their disk caches."""
+    torch.compiler.reset()
+    with switches(workload):
+        module, x = workload.module("cuda"), workload.input("cuda")
+        _Job(workload.mode, plain_twin(module), x, None, compiled=True)()
+        _Job(workload.mode, module, x, None)()
+
+
+def _compiled(module: nn.Module) -> Callable[[Tensor], Tensor]:
+    # It tunes its kernels afresh: a choice that was stored while other processes shared the GPU may be a poor one.
+    return torch.compile(module, dynamic=False, options={"autotune_local_cache": False})
+
+
 def _prepare(workload: Workload) -> tuple[list[Tensor], dict[str, _Job]]:
     """The results in float64, and the contenders."""
-    module = workload.module("cuda")
-    x = torch.randn(workload.shape, device="cuda").contiguous(memory_format=workload.layout)
-    given = None
+    module, x, given = workload.module("cuda"), workload.input("cuda"), None
     if workload.mode in ("step", "network"):
         given = torch.randn_like(plain_twin(module)(x))
         given = given.argmax(1) if workload.mode == "network" else given

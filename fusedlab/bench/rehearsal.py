@@ -8,10 +8,10 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
-from fusedlab.bench.measure import measure
+from fusedlab.bench.measure import compile_only
 from fusedlab.bench.workloads import Workload
 
-_BYTES_PER_WORKER = 16 << 30  # of the GPU's: the sweep's largest shape, its float64 twin and cuDNN's workspace
+_BYTES_PER_WORKER = 8 << 30  # of the GPU's: a few tensors of the sweep's largest shape, and cuDNN's workspace
 
 
 def workers() -> int:
@@ -29,6 +29,6 @@ def rehearse(workloads: Sequence[Workload], processes: int) -> Iterator[str]:
 def _run_once(workload: Workload) -> str:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # or each process starts another for every core
     with contextlib.suppress(RuntimeError):  # the measurement meets it again, and reports it
-        measure(workload, repeats=1)
+        compile_only(workload)
     torch.cuda.empty_cache()
     return workload.id

@@ -36,6 +36,9 @@ class Workload:
         made: nn.Module = self.make().to(device, memory_format=self.layout)  # type: ignore[call-overload]
         return made.train(self.mode != "eval")
 
+    def input(self, device: str) -> torch.Tensor:
+        return torch.randn(self.shape, device=device).contiguous(memory_format=self.layout)
+
 
 def _block(
     id: str, shape: tuple[int, int, int], taps: int, dilation: int, target: float, floor: float | None
@@ -45,7 +48,7 @@ def _block(
 
 
 def _linear(id: str, batch: int, inputs: int, outputs: int, target: float, floor: float) -> Workload:
-    work = f"Linear → scale → BatchNorm, {batch}×{inputs} → {outputs}, training (cuBLAS does the product)"
+    work = f"Linear → scale → BatchNorm, {batch}×{inputs} → {outputs}, training"
     make = partial(LinearScaleBatchNorm, inputs, outputs, (outputs,))
     return Workload(id, work, make, (batch, inputs), "train", target, floor)
 
@@ -84,7 +87,7 @@ WORKLOADS = (
     _C2,
     replace(_C2, id="C2-nhwc", work="C2, channels_last", channels_last=True, target=1.0),
     _C3,
-    _L1,
+    replace(_L1, work=f"{_L1.work} (cuBLAS does the product)"),
     replace(
         _L1,
         id="L1-fp32",

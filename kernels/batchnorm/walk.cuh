@@ -29,12 +29,14 @@ struct RunWalk {
 
   __device__ int channel(int) const { return own_channel; }
 
-  // The block takes STRIDE values at once, and this thread's begin at `first()`.
-  static constexpr int STRIDE = THREADS * WIDTH;
-  static constexpr int STEP = WIDTH;  // from one vector's index to the next's
-  __device__ int first() const { return threadIdx.x * WIDTH; }
+  // An index counts the channel's values. A vector takes STEP of them, and the block AT_ONCE. Of a chunk of `turns`
+  // times that many, this thread's vectors begin at `first(turns)` and lie TURN apart.
+  static constexpr int STEP = WIDTH, AT_ONCE = THREADS * WIDTH, TURN = WARP * WIDTH;
+  __device__ int first(int turns) const { return threadIdx.x / WARP * turns * TURN + threadIdx.x % WARP * WIDTH; }
   __device__ unsigned sample(unsigned index) const { return index / shape.length; }
   __device__ long long offset(unsigned index) const { return start + index + sample(index) * gap; }
+  __device__ bool is_evenly_spaced(unsigned first, unsigned last) const { return sample(first) == sample(last); }
+  __device__ long long spacing() const { return TURN; }
 
   // Merges the block's values into `partials[channel][part]`.
   template <class Value>
@@ -61,11 +63,12 @@ struct ColumnWalk {
 
   __device__ int channel(int index) const { return column + index; }
 
-  static constexpr int STRIDE = WALK_THREADS / ACROSS;
-  static constexpr int STEP = 1;
-  __device__ int first() const { return column == wanted_column ? threadIdx.x / ACROSS : shape.count; }
+  static constexpr int STEP = 1, AT_ONCE = WALK_THREADS / ACROSS, TURN = AT_ONCE;
+  __device__ int first(int) const { return column == wanted_column ? threadIdx.x / ACROSS : shape.count; }
   __device__ unsigned sample(unsigned index) const { return index; }
   __device__ long long offset(unsigned index) const { return 1ull * index * unsigned(shape.channels) + column; }
+  __device__ bool is_evenly_spaced(unsigned, unsigned) const { return true; }
+  __device__ long long spacing() const { return 1ll * TURN * shape.channels; }
 
   template <class Value>
   __device__ void reduce(const Several<Value, WIDTH>& values, Value* partials) const {
@@ -85,24 +88,34 @@ enum Direction { FORWARD, BACKWARD };
 template <Direction DIRECTION, class Walk, int TENSORS, class Visit>
 __device__ inline void sweep(Walk walk, const float* const (&tensors)[TENSORS], Visit visit) {
   constexpr int TURNS = (TENSORS == 1 ? 16 : TENSORS == 2 ? 8 : 4) / Walk::WIDTH;
-  const int chunks = ceil_div(walk.shape.count, TURNS * Walk::STRIDE);
+  constexpr int CHUNK = TURNS * Walk::AT_ONCE;
+  const unsigned count = walk.shape.count;
+  const int chunks = ceil_div(count, CHUNK);
+
   for (int chunk = walk.part; chunk < chunks; chunk += walk.shape.parts) {
-    const unsigned first = (DIRECTION == FORWARD ? chunk : chunks - 1 - chunk) * TURNS * Walk::STRIDE + walk.first();
-    Vector<Walk::WIDTH> values[TURNS][TENSORS] = {};
+    const unsigned first = (DIRECTION == FORWARD ? chunk : chunks - 1 - chunk) * CHUNK + walk.first(TURNS);
+    const auto index = [&](int turn) { return first + turn * Walk::TURN; };
+    const auto visit_turns = [&](auto exists, auto offset) {
+      Vector<Walk::WIDTH> values[TURNS][TENSORS] = {};
 #pragma unroll
-    for (int turn = 0; turn < TURNS; ++turn) {
-      // Past the end it loads the last vector again, which is cheaper than a branch.
-      const unsigned index = min(first + turn * Walk::STRIDE, unsigned(walk.shape.count - Walk::STEP));
-#pragma unroll
-      for (int tensor = 0; tensor < TENSORS; ++tensor) {
-        const bool exists = tensor == 0 || tensors[tensor];
-        if (exists) values[turn][tensor] = load<Walk::WIDTH>(tensors[tensor] + walk.offset(index));
+      for (int load_index = 0; load_index < TURNS * TENSORS; ++load_index) {
+        const int turn = load_index / TENSORS, tensor = load_index % TENSORS;
+        if (tensor == 0 || tensors[tensor]) values[turn][tensor] = load<Walk::WIDTH>(tensors[tensor] + offset(turn));
       }
-    }
 #pragma unroll
-    for (int turn = 0; turn < TURNS; ++turn) {
-      const unsigned index = first + turn * Walk::STRIDE;
-      if (index < walk.shape.count) visit(values[turn], walk.offset(index), walk.sample(index));
+      for (int turn = 0; turn < TURNS; ++turn) {
+        if (exists(turn)) visit(values[turn], offset(turn), walk.sample(index(turn)));
+      }
+    };
+
+    // Finding and testing each vector costs more than the work on it, and is seldom needed. Where it is, a vector past
+    // the end loads the last one again, which is cheaper than a branch.
+    if (index(TURNS - 1) < count && walk.is_evenly_spaced(first, index(TURNS - 1))) {
+      const long long start = walk.offset(first);
+      visit_turns([](int) { return true; }, [&](int turn) { return start + turn * walk.spacing(); });
+    } else {
+      visit_turns([&](int turn) { return index(turn) < count; },
+                  [&](int turn) { return walk.offset(min(index(turn), count - Walk::STEP)); });
     }
   }
 }

@@ -5,7 +5,10 @@ import torch
 from support.cases import MODULES, assert_same_step, case, exact_step, kernels_in, step
 from support.layers import assert_close
 
-from fusedlab.ops import shipped
+import fusedlab
+from fusedlab.nn import DilatedResidualBlock
+from fusedlab.ops.replay import Scripts
+from fusedlab.runtime.launcher import Launcher
 
 
 def parts_of(log):
@@ -99,11 +102,13 @@ def test_the_output_may_be_changed_in_place(name, usual):
     assert_same_step(got, exact_step(twin, x, lambda x: twin(x).mul_(2)), usual.tolerance)
 
 
-def test_a_new_batch_or_length_compiles_nothing(target):
-    block, _, _ = case("block", target.device)
-    with target.running():
-        step(block, torch.randn(1, 4, 7, device=target.device))
-        compiled = shipped.kernel.cache_info().misses
-        for batch, length in [(3, 200), (2, 36)]:
-            step(block, torch.randn(batch, 4, length, device=target.device))
-    assert shipped.kernel.cache_info().misses == compiled
+def test_inputs_of_many_sizes_share_a_few_kernels(monkeypatch):
+    block, kernels = DilatedResidualBlock(64, 3, 2), set()
+    monkeypatch.setattr(Launcher, "__call__", lambda launcher, *_: kernels.add(launcher.kernel))
+    monkeypatch.setattr(Scripts, "record", lambda self, tensors, settings, call: call())
+    with fusedlab.simulate("sm_90a"):
+        block(torch.empty(1, 64, 7)).sum().backward()
+        first_call = len(kernels)
+        for size in range(1, 60):
+            block(torch.empty(size % 3 + 1, 64, 37 * size)).sum().backward()
+    assert first_call < len(kernels) <= 3 * first_call
