@@ -1,13 +1,16 @@
-// Direct convolution, one output per thread. It serves groups too narrow to fill a matrix tile, such as depthwise.
+// Direct convolution, one output per thread. It serves layers too narrow to fill a matrix tile, such as depthwise.
+#include "batchnorm/coefficients.cuh"
 #include "common/early_start.cuh"
+#include "common/numerics.cuh"
 #include "conv/geometry.cuh"
 
 template <class Layer>
 __global__ void conv_direct(const float* __restrict__ x, const float* __restrict__ weight,
-                            const float* __restrict__ bias, const float* __restrict__ residual, float* __restrict__ y,
-                            ConvShape shape, WeightLayout weights) {
+                            const Coefficients* __restrict__ norm, const float* __restrict__ bias,
+                            const float* __restrict__ residual, float* __restrict__ y, ConvShape shape,
+                            WeightLayout weights) {
   await_earlier_kernels();
-  static_assert(!Layer::NORMALIZE);
+  static_assert(!Layer::NORMALIZE || Layer::GROUPS == 1);
   constexpr int CHANNELS = Layer::GROUPS * Layer::OUT_CHANNELS;
 
   // Neighbouring threads take neighbours in memory.
@@ -26,7 +29,8 @@ __global__ void conv_direct(const float* __restrict__ x, const float* __restrict
       if (source == OUTSIDE) continue;  // padding adds nothing, in any channel
       for (int in = 0; in < Layer::IN_CHANNELS; ++in) {
         const float factor = weight[weights.offset(group, channel % Layer::OUT_CHANNELS, in, tap_y, tap_x)];
-        sum += x[source + in * channel_stride] * factor;
+        const float raw = x[source + in * channel_stride];
+        sum += (Layer::NORMALIZE ? relu(norm[in].apply(raw)) : raw) * factor;
       }
     }
   }

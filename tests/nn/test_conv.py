@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -5,7 +7,8 @@ from hypothesis import strategies as st
 from support.layers import EXACT, Target, assert_matches_pytorch
 
 import fusedlab
-from fusedlab.nn import Conv1d, Conv2d
+from fusedlab.bench.plain import plain_twin, relative_error
+from fusedlab.nn import Conv1d, Conv2d, DilatedResidualBlock
 from fusedlab.ops.conv import tiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
@@ -59,6 +62,18 @@ def test_depthwise_takes_the_direct_kernel(multiplier, layout, default):
     conv = Conv2d(5, 5 * multiplier, 3, stride=(1, 2), padding=2, dilation=(2, 1), groups=5)
     log = assert_matches_pytorch(conv, torch.randn(2, 5, 7, 9).to(memory_format=layout), default, EXACT)
     assert log.launches[0].kernel.startswith("conv_direct")
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize(
+    ("module", "shape"), [(Conv2d(3, 48, 5), (1, 3, 9, 12)), (DilatedResidualBlock(3, 7, 2), (2, 3, 30))]
+)
+def test_three_input_channels_keep_fp32s_accuracy_as_in_cudnn(module, shape, arch, device):
+    module, x = copy.deepcopy(module).to(device), torch.randn(shape, device=device)
+    exact = plain_twin(module).double()(x.double())
+    with fusedlab.simulate(arch), fusedlab.record() as log, torch.no_grad():
+        assert relative_error(module(x), exact) < 3e-7
+    assert log.launches and not log.fallbacks
 
 
 @st.composite

@@ -19,6 +19,8 @@ from fusedlab.ops.shipped import PLANS
 from fusedlab.ops.target import card_of, choose_tier, held_tier
 from fusedlab.runtime.gpu import Card
 
+_FEWEST_ROUNDED = 4  # input channels
+
 
 class Geometry(NamedTuple):
     groups: int = 1
@@ -65,7 +67,7 @@ def forward(
         residual = residual.clone() if residual.data_ptr() % 16 else residual  # it is read as y is written, in vectors
     y = empty(x, out_shape, layout(last))
     card, (weight, strides) = card_of(x), _weight_memory(weight)
-    convolve = plans.convolution(layer, sizes, strides, False, _tier(layer, card, precision), card)
+    convolve = plans.convolution(layer, sizes, strides, False, _convolution_tier(layer, card, precision), card)
     convolve(_memory(x, last), weight, table, dense(bias), residual, _memory(y, last))
     return y
 
@@ -76,7 +78,9 @@ def conv_input_gradient(dy: Tensor, x: Tensor, weight: Tensor, geometry: Sequenc
     layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last)
     layer, dx = layer.transposed(), empty(x, x.shape, layout(last))
     card, (weight, strides) = card_of(x), _weight_memory(weight)
-    convolve = plans.convolution(layer, sizes.transposed(), strides, True, _tier(layer, card, precision), card)
+    convolve = plans.convolution(
+        layer, sizes.transposed(), strides, True, _convolution_tier(layer, card, precision), card
+    )
     convolve(_memory(dy, last), weight, None, None, None, _memory(dx, last))
     return dx
 
@@ -111,6 +115,15 @@ def _describe(
     layer = Layer(y_axis, x_axis, given.groups, *channels, channels_last, padded, *fused)
     layer = layer._replace(adds_input=layer.adds_input and x_axis.has_centre)
     return layer, Sizes(x[0], *size, *out_size), out
+
+
+def _convolution_tier(layer: Layer, card: Card, precision: str) -> str:
+    """cuDNN mostly keeps to FP32 on an input as narrow as an RGB image, even if TF32 is allowed. So do we."""
+    if layer.in_channels >= _FEWEST_ROUNDED or layer.taps == 1 or held_tier.get():
+        return _tier(layer, card, precision)
+    if layer.out_channels < tiles.FEWEST_COLUMNS:
+        return "direct"
+    return "fp32" if _tier(layer, card, precision) == "fp32" else choose_tier(card, "tf32x3")
 
 
 def _tier(layer: Layer, card: Card, precision: str) -> str:

@@ -33,11 +33,17 @@ def convolution(
     return _tiled(layer, sizes, weights, tier)
 
 
+def _made(table: Table) -> Tensor | None:
+    return recall(*table) if isinstance(table, Recall) else table
+
+
 def _direct(layer: Layer, sizes: Sizes, weights: WeightLayout) -> Convolve:
     shape = ConvShape(sizes)
     blocks = ceil_div(shape.positions * layer.groups * layer.out_channels, _THREADS)
     launch = launcher("conv/direct.cu", "conv_direct<Layer>", blocks, _THREADS, types=layer.definition())
-    return lambda x, weight, _, bias, residual, y: launch(x, weight, bias, residual, y, shape, weights)
+    return lambda x, weight, table, bias, residual, y: launch(
+        x, weight, _made(table), bias, residual, y, shape, weights
+    )
 
 
 def _tiled(layer: Layer, sizes: Sizes, weights: WeightLayout, tier: str) -> Convolve:
@@ -49,10 +55,9 @@ def _tiled(layer: Layer, sizes: Sizes, weights: WeightLayout, tier: str) -> Conv
     multiply = launcher("conv/tiled.cu", f"conv_tiled<Layer, {product.name}>", blocks, tiles.TILE_ROWS, types=types)
 
     def run(x: Tensor, weight: Tensor, table: Table, bias: Tensor | None, residual: Tensor | None, y: Tensor) -> None:
-        table = recall(*table) if isinstance(table, Recall) else table
-        packed = empty(x, [steps * product.depth * product.columns])
+        made, packed = _made(table), empty(x, [steps * product.depth * product.columns])
         pack(weight, packed, weights)
-        multiply(x, packed, table, bias, residual, y, shape)
+        multiply(x, packed, made, bias, residual, y, shape)
 
     return run
 

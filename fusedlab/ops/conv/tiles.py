@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fusedlab.ops.conv.geometry import Layer
 from fusedlab.ops.shipped import ceil_div, constants, round_up
 
+FEWEST_COLUMNS = 8  # that are worth a matrix tile
 TILE_ROWS = 128  # of gemm/tiled.cuh, and its threads
 PIPELINE_THREADS = 3 * 128  # of gemm/pipeline.cuh: a producer and two consumers
 
@@ -27,7 +28,7 @@ _TAPS_A_TURN = 8  # of the loop over more taps than that
 
 def is_direct(layer: Layer) -> bool:
     """Whether the groups are too narrow for a matrix tile."""
-    return layer.groups > 1 and layer.out_channels < 8
+    return layer.groups > 1 and layer.out_channels < FEWEST_COLUMNS
 
 
 def _columns(layer: Layer, widths: Sequence[int]) -> int:
