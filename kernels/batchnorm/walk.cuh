@@ -79,7 +79,7 @@ struct ColumnWalk {
   }
 };
 
-// The first of two passes goes backward. It ends where the second begins, which then finds that data still in L2.
+// Two passes go in opposite directions. The first ends where the second begins, which then finds that data still in L2.
 enum Direction { FORWARD, BACKWARD };
 
 // Calls `visit(values, offset, sample)` for each of this thread's vectors, with one vector from each of the `tensors`.

@@ -13,7 +13,7 @@ PIPELINE_THREADS = 3 * 128  # of gemm/pipeline.cuh: a producer and two consumers
 
 _ROWS_PER_SLAB = 2 * 64  # over both consumers
 _MOST_SUMS = 128  # registers of a consumer thread
-_BATCH = 14  # instructions, whose left operands take another 56
+_BATCH, _CROWDED_BATCH, _SPLIT_BATCH = 16, 14, 8  # instructions, whose left operands take 4 more registers each
 _BARRIER_BYTES = 128
 _RING_BYTES = 224 * 1024  # Hopper's shared memory, less the barriers and an epilogue's needs
 _MOST_STAGES = 8
@@ -118,7 +118,7 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
         weights_and_norm = channels * (taps * columns * (1 + split) + 4)
         floats = weights_and_norm + _window_floats(layer, channels, taps, positions, run=2 * slabs)
         unrolled = taps if taps <= _MOST_UNROLLED else _TAPS_A_TURN
-        batch = 8 if split else _BATCH + 2 * (slabs * columns < 2 * _MOST_SUMS)
+        batch = _SPLIT_BATCH if split else _BATCH if slabs * columns < 2 * _MOST_SUMS else _CROWDED_BATCH
         return Tile(columns, slabs, batch, channels, taps, positions, floats, unrolled, split)
 
     def fits(tile: Tile) -> bool:
@@ -160,9 +160,12 @@ def gradient_tile(layer: Layer) -> Tile:
 
 
 def _shared_taps(layer: Layer, positions: int) -> list[int]:
-    """How many taps a window may hold, the most first. Taps further apart than it is long have nothing to share."""
+    """How many taps a window may hold, the most first.
+
+    Taps further apart than it is long have nothing to share, and fewer than the stride would leave inputs unread.
+    """
     most = layer.x.taps if layer.x.slides and layer.x.dilation <= positions else 1
-    return [taps for taps in range(most, 0, -1) if layer.x.taps % taps == 0]
+    return [taps for taps in range(most, 0, -1) if layer.x.taps % taps == 0 and not 1 < taps < layer.x.stride]
 
 
 def _window_floats(layer: Layer, channels: int, taps: int, positions: int, run: int) -> int:
