@@ -60,7 +60,9 @@ class Staging {
   template <int WIDTH>
   __device__ void copy_slots(Inputs& inputs, Steps step, int thread) const {
     constexpr bool LAST = Layer::CHANNELS_LAST;
-    constexpr int SIDE_BY_SIDE = LAST ? 8 / WIDTH : SLOTS / WIDTH > 48 ? WARPGROUP : SLOTS / WIDTH > 24 ? WARP : 8;
+    constexpr int ALONG_SLOTS = SLOTS / WIDTH > 48 ? WARPGROUP : SLOTS / WIDTH > 24 ? WARP : 8;
+    constexpr int ALONG_CHANNELS = Layer::IN_CHANNELS < 8 ? 2 : 8 / WIDTH;
+    constexpr int SIDE_BY_SIDE = LAST ? ALONG_CHANNELS : ALONG_SLOTS;
     constexpr int SLOT_STRIDE = LAST ? WARPGROUP / SIDE_BY_SIDE : SIDE_BY_SIDE * WIDTH;
     constexpr int CHANNEL_STRIDE = LAST ? SIDE_BY_SIDE * WIDTH : WARPGROUP / SIDE_BY_SIDE;
     const int along = thread % SIDE_BY_SIDE * WIDTH;

@@ -8,10 +8,10 @@ from torch import nn
 from fusedlab.ops.conv.launches import is_channels_last
 from fusedlab.runtime import gpu
 
-LONE_NORM = "alone, it is no faster than PyTorch's"
+LONE_NORM = "alone, it gains only on large inputs, and a layer does not show its input's size"
 
 _FEWEST_CHANNELS = 16
-_DEEP_CHANNELS = 512  # such a layer has too few positions to give every multiprocessor a tile
+_DEEP_CHANNELS = 512  # such a layer has few positions and many weights to pack
 
 
 def fused_conv_loss(conv: nn.Conv1d | nn.Conv2d) -> str | None:
