@@ -12,7 +12,7 @@
 //     static constexpr bool ADDS_INPUT;                        // whether the residual is the input under a tap
 //   };
 //
-// The batch and the image size come at run time, in `ConvShape`, so that a new size compiles nothing.
+// The batch and the image size come at run time, in `ConvShape`, so that one kernel takes any size.
 #pragma once
 
 #include "common/index.cuh"

@@ -67,7 +67,7 @@ class WmmaProduct {
  public:
   static constexpr int DEPTH = DEPTH_;
   static constexpr int COLUMNS = COLUMNS_;
-  static constexpr bool BY_LINE = true;  // then a fragment is one load, and otherwise four
+  static constexpr bool BY_LINE = true;  // then a thread stashes four terms in one store
 
   // Operands are rounded once, on their way into shared memory, and not each time that a warp loads them.
   __device__ static float prepare(float operand) { return SPLIT ? operand : round_to_tf32(operand); }
