@@ -53,10 +53,10 @@ __device__ inline void multiply_tiles(Product& product, Left& left, Right& right
     auto& buffer = memory.buffers[step % 2];
     left.stash(buffer.left);
     right.stash(buffer.right);
-    __syncthreads();
-    // The last step fetches itself again: with no branch here, the compiler can mix the loads with the products.
+    // The loads start before the wait at the barrier. The last step fetches itself again, which saves a branch.
     left.fetch(min(step + 1, steps - 1));
     right.fetch(min(step + 1, steps - 1));
+    __syncthreads();
     product.add(buffer.left, buffer.right);
   }
 }
