@@ -89,5 +89,5 @@ def test_a_gpu_is_told_why_it_is_not_used(monkeypatch):
     monkeypatch.setattr(gpu, "card", lambda index: gpu.Card((9, 0), 132, 2**17))
     monkeypatch.setattr(gpu, "obstacle", gpu.obstacle.__wrapped__)
     with pytest.raises(KernelError, match="clang, which serves only the simulator") as error:
-        Kernel(SOURCE, "k")._load(0)
+        Kernel(SOURCE, "k")._loaded(0)
     assert error.value.kind == "launch"
