@@ -8,15 +8,15 @@ from fusedlab.sim.ptx.syntax import DTYPES, Function, UnsupportedError, Variable
 
 # No part of it reads past a semicolon, so a statement that is no function costs only its own length.
 FUNCTION = re.compile(
-    r"\s*+(?:\.(?:visible|weak|extern)\s++)*+\.(?P<kind>entry|func)\s*+"
-    r"(?:\((?P<results>[^);]*+)\))?+\s*+(?P<name>[\w$]++)\s*+"
-    r"(?:\((?P<parameters>[^);]*+)\))?+(?P<directives>[^{;]*+)(?P<end>[{;])"
+    r"\s*+(?:\.(?:visible|weak|extern)\s++)*\.(?P<kind>entry|func)\s*+"
+    r"(?:\((?P<results>[^);]*+)\))?\s*+(?P<name>[\w$]++)\s*+"
+    r"(?:\((?P<parameters>[^);]*+)\))?(?P<directives>[^{;]*+)(?P<end>[{;])"
 )
 
 _VARIABLE = re.compile(
-    rf"\s*+(?P<qualifiers>(?:\.\w++(?:\s++\d\w*+|\([^)]*+\))?+\s*+)++)(?P<name>{NAME})\s*+(?P<dims>(?:\[[^\]]*+\]\s*+)*+)"
+    rf"\s*+(?P<qualifiers>(?:\.\w++(?:\s++\d\w*+|\([^)]*+\))?\s*+)+)(?P<name>{NAME})\s*+(?P<dims>(?:\[[^\]]*+\]\s*+)*)"
 )
-_REGISTER_TYPE = re.compile(r"\.reg((?:\s*+\.\w++)++)")
+_REGISTER_TYPE = re.compile(r"\.reg((?:\s*+\.\w++)+)")
 _REGISTER = re.compile(rf"\s*+({NAME})\s*+(?:<([^>]*+)>\s*+)?")
 _SPACES = ("global", "const", "shared", "local", "param")
 

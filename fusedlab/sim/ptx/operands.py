@@ -27,7 +27,7 @@ _NUMBER = re.compile(
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
 _PLAIN_NAME = re.compile(rf"{NAME}(?:\.\w++)?")  # as in %tid.x
-_LISTED = re.compile(r"(?:[^,\[{(]++|\[[^\]]*+\]?|\{[^}]*+\}?|\([^)]*+\)?)++")
+_LISTED = re.compile(r"(?:[^,\[{(]++|\[[^\]]*+\]?|\{[^}]*+\}?|\([^)]*+\)?)+")
 _CLOSING = {"{": "}", "(": ")", "[": "]"}
 _MAX_OFFSET = 2**62  # so that an offset and an address add up within 64 bits
 

@@ -31,7 +31,7 @@ _NOISE = re.compile(
 )
 _TARGET = re.compile(r"\.target\s++(\w{1,20})\b.*")
 _STATEMENT = re.compile(r"\s*+(?:(?P<brace>[{}])|\.loc\s(?P<loc>.*)|(?P<label>[\w$%]++)\s*+:(?!:)|(?P<text>[^;]*+);)")
-_INSTRUCTION = re.compile(rf"(?:@\s*+(!?\s*+[\w$%]++)\s++)?+([\w.:]{{1,{MAX_WORD}}}+)(?![\w.:])\s*+(.*)", re.DOTALL)
+_INSTRUCTION = re.compile(rf"(?:@\s*+(!?\s*+[\w$%]++)\s++)?([\w.:]{{1,{MAX_WORD}}}+)(?![\w.:])\s*+(.*)", re.DOTALL)
 _POSITION = re.compile(r"\s*+(\d{1,10})\s++(\d{1,10})\s++(\d{1,10})\s*+")
 _WITHOUT_EFFECT = (".pragma", ".alias")
 

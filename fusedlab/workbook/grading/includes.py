@@ -42,7 +42,7 @@ LIBRARY_HEADERS = STAND_INS | {
 
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f\x85\u2028\u2029\ufeff]")  # a compiler might end a line at these
 _SURROGATE = re.compile(r"[\ud800-\udfff]")  # would reach the compiler as a `?`, of which trigraphs are made
-_LITERAL_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])'|(//.*|/\*(?s:.*?)(?:\*/|\Z))""")
+_LITERAL_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])'|(//.*|/\*(?s:.*?)(?:\*/|\Z))""")
 _LITERAL_INCLUDE = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+(?:<([^>\n]++)>|"([^"\n]++)")[ \t]*+$', re.MULTILINE)
 
 # Compilers keep gaining ways to open a file, so the harmless directives and pragmas are listed, and not the others.
