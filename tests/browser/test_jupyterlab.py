@@ -1,49 +1,19 @@
 """A learner's first exercise, typed into JupyterLab in a real browser."""
 
-import http.client
 import os
-import secrets
-import socket
-import subprocess
 import sys
-import time
-from contextlib import closing
 
 import pytest
+from support.lab import serving
 
 NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
 
 
 @pytest.fixture
 def lab_url(tmp_path):
-    """Runs `fusedlab lab` on loopback, apart from the user's own Jupyter settings."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    token = secrets.token_hex()
-    folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
-    environment = os.environ | {name: str(tmp_path / name) for name in folders} | {"JUPYTER_TOKEN": token}
-    command = [sys.executable, "-m", "fusedlab", "lab", "--folder", tmp_path / "work", "--no-browser"]
-    command += ["--ip=127.0.0.1", f"--port={port}", "--ServerApp.port_retries=0", "--expose-app-in-browser"]
-    command += ["--LabApp.news_url=None", "--LabApp.extension_manager=readonly"]
-    command += ["--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
-    server = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)
-    try:
-        deadline = time.monotonic() + 180
-        while not is_listening(port):
-            assert server.poll() is None and time.monotonic() < deadline, "JupyterLab did not start"
-            time.sleep(0.2)
-        yield f"http://127.0.0.1:{port}/?token={token}"
-        # Asked to stop, as on Windows JupyterLab is a child that would outlive `fusedlab lab`.
-        with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-            connection.request("POST", "/api/shutdown", headers={"Authorization": f"token {token}"})
-            server.wait(120)
-    finally:
-        server.kill()
-
-
-def is_listening(port):
-    with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) == 0
+    command = [sys.executable, "-m", "fusedlab", "lab", "--folder", tmp_path / "work", "--expose-app-in-browser"]
+    with serving(command, tmp_path, os.environ) as lab:
+        yield lab.url
 
 
 def go_to(page, text):

@@ -7,13 +7,10 @@ So the install fails if it would have to replace any of them.
 import csv
 import json
 import os
-import secrets
 import subprocess
 import sys
 import sysconfig
 import tarfile
-import time
-import urllib.request
 import venv
 import zipfile
 from pathlib import Path
@@ -24,6 +21,7 @@ import torch
 from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 from support.handing_in import notebook, write
+from support.lab import serving
 
 from fusedlab import workbook
 from fusedlab.cli.handout import handout
@@ -62,12 +60,10 @@ class Host:
         }
         self.environment["JUPYTERLAB_DIR"] = str(Path(sys.prefix) / "share" / "jupyter" / "lab")
 
-    def start(self, program, *words, **streams):
-        return subprocess.Popen([self.scripts / program, *words], cwd=self.home, env=self.environment, **streams)
-
     def run(self, program, *words):
-        process = self.start(program, *words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-        output = process.communicate()[0].decode(errors="replace")
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        process = subprocess.run([self.scripts / program, *words], cwd=self.home, env=self.environment, **streams)
+        output = process.stdout.decode(errors="replace")
         assert process.returncode == 0, output
         return output
 
@@ -122,23 +118,9 @@ def test_grade(host):
 
 
 def test_lab_serves_the_lessons_and_the_extension(host):
-    token, log = secrets.token_hex(), host.home / "lab.log"
-    options = ["--no-browser", "--ip=127.0.0.1", "--port=0", f"--IdentityProvider.token={token}"]
-    with log.open("wb") as file:
-        lab = host.start("fusedlab", "lab", *options, stdout=file, stderr=file)
-    try:
-        deadline = time.monotonic() + 600
-        while b"is running at" not in log.read_bytes():
-            assert lab.poll() is None and time.monotonic() < deadline, log.read_text(errors="replace")
-            time.sleep(0.2)
-        [server] = Path(host.environment["JUPYTER_DATA_DIR"]).glob("runtime/jpserver-*.json")
-        url = json.loads(server.read_bytes())["url"]
-        local = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        listing = json.load(local.open(f"{url}api/contents?token={token}"))["content"]
-        page = local.open(f"{url}lab?token={token}").read()
-    finally:
-        lab.terminate()
-        lab.wait()
+    with serving([host.scripts / "fusedlab", "lab"], host.home, host.environment) as lab:
+        listing = json.loads(lab.request("GET", "/api/contents"))["content"]
+        page = lab.request("GET", "/lab")
     lessons = sorted(lesson.name for lesson in ROOT.glob("notebooks/*.ipynb"))
     assert sorted(entry["name"] for entry in listing) == lessons
     assert (host.home / "work" / lessons[0]).is_file()
