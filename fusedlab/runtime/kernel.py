@@ -67,6 +67,8 @@ class Kernel:
         """The registers, spills and shared memory on `arch`, by default the simulator's target. Needs NVRTC."""
         built = self._build(arch or context.simulator_target(), self.debug)
         report = built.log.partition(f"entry function '{built.symbols[0]}'")[2].partition("Compiling entry")[0]
+        if "registers" not in report:
+            raise KernelError("compile", f"the assembler gave no report on {self.name}, so its resources are unknown")
         units = ("registers", "bytes spill stores", "bytes stack frame", "bytes smem")
         return Resources(*(int(found[1]) if (found := re.search(rf"(\d+) {unit}", report)) else 0 for unit in units))
 

@@ -18,6 +18,7 @@ from fusedlab.runtime.build import MAIN_FILE, Build
 
 # In a folder that does not exist, or NVRTC would find headers in the working directory, behind the cache's back.
 _MAIN_PATH = f"/fusedlab-source/{MAIN_FILE}"
+_FIRST_TO_CACHE = (12, 9)  # older versions refuse `--no-cache`
 _MACRO_REDEFINED = 47  # CUB's headers define INFINITY and the like again, after the prelude
 _LOCATION = re.compile(r"(?<![^\s\"])(?:[^\s\"]*[/\\])?" + re.escape(MAIN_FILE) + r"\((\d+)\)")
 # A wrong call of a toolkit function draws a note, with the lines indented under it, for each overload that it missed.
@@ -56,6 +57,9 @@ def options_for(target: str, debug: bool) -> list[str]:
     options += [f"-I{folder}" for folder in _toolkit_folders()]
     if target.startswith("sm_"):
         options.append("--ptxas-options=-v")
+    # Beside a driver, NVRTC keeps a cache of its own. A hit there skips the assembler, and so loses its report.
+    if tuple(map(int, version().split("."))) >= _FIRST_TO_CACHE:
+        options.append("--no-cache")
     return options
 
 

@@ -1,8 +1,10 @@
+import dataclasses
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fusedlab import Kernel
+from fusedlab import Kernel, KernelError
 from fusedlab.runtime import compiler
 
 SOURCE = "__global__ void k(int* y) { *y = 1234; }"
@@ -47,6 +49,30 @@ def test_a_changed_header_is_seen(include, folder, tmp_path):
     for value in ("1234", "5678"):
         header.write_text(f"#define VALUE {value}\n")
         assert value in Kernel(source, "k").ptx()
+
+
+@pytest.mark.gpu
+def test_resources_are_the_same_once_the_cache_is_deleted(folder):
+    """The second build could come from NVRTC's own cache, which needs a driver and keeps no report."""
+    first = Kernel(SOURCE, "k").resources()
+    shutil.rmtree(folder)
+    assert first.registers > 0 and Kernel(SOURCE, "k").resources() == first
+
+
+@pytest.mark.nvrtc("its options")
+@pytest.mark.parametrize(("version", "caches"), [("12.8", False), ("12.9", True), ("12.10", True), ("13.0", True)])
+def test_nvrtcs_own_cache_is_off_where_it_has_one(version, caches, monkeypatch):
+    nvrtc = compiler._module("nvrtc")
+    monkeypatch.setattr(nvrtc, "version", lambda: version)
+    assert ("--no-cache" in nvrtc.options_for("sm_80", debug=False)) == caches
+
+
+@pytest.mark.nvrtc("an assembler")
+def test_a_missing_report_is_not_read_as_zeros(monkeypatch):
+    build = compiler.build
+    monkeypatch.setattr(compiler, "build", lambda *a, **k: dataclasses.replace(build(*a, **k), log=""))
+    with pytest.raises(KernelError, match="no report on k"):
+        Kernel(SOURCE, "k").resources()
 
 
 @pytest.mark.parametrize(
