@@ -81,7 +81,7 @@ class Kernel:
         else:
             instruments = context.instruments.get()
             program, parameters = self._program(context.simulator_target(), self.debug or instruments.debug)
-            bound = simulated.convert(parameters, Arguments(self.name, parameters).bind(values))
+            bound = simulated.convert(parameters, values, Arguments(self.name, parameters).bind(values))
             if math.prod(block) > _ALWAYS_FITS and "maxntid" not in program.kernel.directives and compiler.assembles():
                 self._check_registers(math.prod(block))
             run = sim.launch(program, grid, block, shared_bytes, bound, trace=instruments.trace)

@@ -1,6 +1,8 @@
 """Hands CPU tensors to the simulator."""
 
+import ctypes
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -8,19 +10,35 @@ from fusedlab import sim
 from fusedlab.runtime.arguments import Bound
 from fusedlab.runtime.signature import Parameter
 from fusedlab.runtime.tensor_map import TensorMap
+from fusedlab.sim.arguments import Argument
 
 
-def convert(parameters: Sequence[Parameter], arguments: Sequence[Bound]) -> list[bytes | sim.Buffer | sim.TensorMap]:
-    return [_convert(parameter.name, argument) for parameter, argument in zip(parameters, arguments, strict=True)]
+def convert(parameters: Sequence[Parameter], values: Sequence[Any], arguments: Sequence[Bound]) -> list[Argument]:
+    """`arguments` are the `values`, once bound."""
+    return [_convert(*each) for each in zip((p.name for p in parameters), values, arguments, strict=True)]
 
 
-def _convert(name: str, argument: Bound) -> bytes | sim.Buffer | sim.TensorMap:
+def _convert(name: str, value: Any, argument: Bound) -> Argument:
+    if isinstance(value, ctypes.Structure):
+        struct = sim.Struct(value)
+        struct.pointers = _pointer_offsets(type(value))
+        return struct
     if isinstance(argument, bytes):
         return argument
     if isinstance(argument, TensorMap):
         buffer = _buffer(name, argument.tensor)
         return sim.TensorMap(buffer, argument.dims, argument.strides, argument.box, argument.swizzle)
     return _buffer(name, argument)
+
+
+def _pointer_offsets(kind: Any) -> list[int]:
+    if issubclass(kind, ctypes.Array):
+        pitch = ctypes.sizeof(kind._type_)
+        return [index * pitch + at for at in _pointer_offsets(kind._type_) for index in range(kind._length_)]
+    if issubclass(kind, ctypes.Structure):
+        fields = [field for base in kind.__mro__ for field in vars(base).get("_fields_", ())]
+        return [getattr(kind, name).offset + at for name, member, *_ in fields for at in _pointer_offsets(member)]
+    return [0] if issubclass(kind, ctypes.c_void_p | ctypes._Pointer) else []
 
 
 def _buffer(name: str, tensor: torch.Tensor) -> sim.Buffer:

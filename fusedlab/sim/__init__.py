@@ -1,10 +1,10 @@
 """A PTX machine on numpy. It runs a kernel, counts what it does, and explains what it does wrong."""
 
-from fusedlab.sim.arguments import Buffer, TensorMap
+from fusedlab.sim.arguments import Buffer, Struct, TensorMap
 from fusedlab.sim.counters import Counters
 from fusedlab.sim.launching import launch
 from fusedlab.sim.program import Program
 from fusedlab.sim.run import Run
 from fusedlab.sim.trace import Trace
 
-__all__ = ["Buffer", "Counters", "Program", "Run", "TensorMap", "Trace", "launch"]
+__all__ = ["Buffer", "Counters", "Program", "Run", "Struct", "TensorMap", "Trace", "launch"]

@@ -1,4 +1,4 @@
-"""What a launch can be given, besides the plain bytes of a scalar or a struct."""
+"""What a launch can be given, besides the plain bytes of a scalar."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,6 +34,12 @@ class TensorMap:
     strides: Sequence[int]
     box: Sequence[int]
     swizzle: int = 0
+
+
+class Struct(bytes):
+    """A struct's bytes, and the offsets at which they hold host pointers."""
+
+    pointers: Sequence[int] = ()
 
 
 Argument = bytes | Buffer | TensorMap

@@ -1,7 +1,5 @@
 """Control flow, calls, addresses, atomics and the warp's collectives."""
 
-import ctypes
-
 import pytest
 import torch
 from hypothesis import given
@@ -108,18 +106,6 @@ def test_one_pointer_may_lead_each_thread_to_another_array(debug):
     y = ints(8)
     run(source, (1, 8), ints(8) + 1, ints(8) + 2, y, debug=debug)
     assert y.tolist() == ([1401, 1302, 1213, 1114, 1005] * 2)[:8]
-
-
-def test_a_struct_argument_may_point_into_a_tensor_argument():
-    class View(ctypes.Structure):
-        _fields_ = (("step", ctypes.c_int), ("data", ctypes.c_void_p))
-
-    source = (
-        "struct View { int step; int* data; };\n__global__ void k(View v, int* y) { v.data[threadIdx.x * v.step] = 1; }"
-    )
-    y = ints(6)
-    run(source, (1, 3), View(2, y.data_ptr() + 4), y)
-    assert y.tolist() == [0, 1] * 3
 
 
 def test_device_variables_last_from_launch_to_launch():

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusedlab.sim.arguments import Argument, Buffer, TensorMap
+from fusedlab.errors import KernelError
+from fusedlab.sim.arguments import Argument, Buffer, Struct, TensorMap
 from fusedlab.sim.masks import Array
 from fusedlab.sim.memory.layout import Layout
 from fusedlab.sim.memory.regions import (
@@ -80,17 +81,20 @@ class AddressSpace:
         if isinstance(argument, Buffer):
             # An empty tensor has no memory, and is null on a GPU too.
             return (self._pointers[argument][1] if argument.address else 0).to_bytes(8, "little")
-        if len(argument) % 8:
-            return argument
-        words = np.frombuffer(argument, "<u8").tolist()
-        return np.array([self._translate(word) for word in words], "<u8").tobytes()
+        content = bytearray(argument)
+        for offset in argument.pointers if isinstance(argument, Struct) else ():
+            if host := int.from_bytes(content[offset : offset + 8], "little"):
+                content[offset : offset + 8] = self._translate(host).to_bytes(8, "little")
+        return bytes(content)
 
-    def _translate(self, word: int) -> int:
-        """A struct may hold a host pointer into one of the buffers."""
-        for buffer, (_, address) in self._pointers.items():
-            if buffer.address >> 32 and buffer.address <= word < buffer.address + buffer.data.size:
-                return address + word - buffer.address
-        return word
+    def _translate(self, host: int) -> int:
+        """The address of a host pointer into one of the buffers, or else just past its end."""
+        for past_the_end in (0, 1):
+            for buffer, (_, address) in self._pointers.items():
+                if 0 <= host - buffer.address < buffer.data.size + past_the_end:
+                    return address + host - buffer.address
+        cause = "The simulator can follow it only if that tensor is also an argument."
+        raise KernelError("unsupported", f"a struct holds a pointer into no tensor of this launch.\n\n{cause}")
 
     def start_batch(self, blocks: int) -> None:
         storage = Storage.for_blocks(self.shared_size, blocks, self._reserved)
