@@ -9,21 +9,30 @@ from torch.nn import functional
 
 from fusedlab.bench import timing
 from fusedlab.bench.plain import plain_twin, relative_error
-from fusedlab.bench.results import COMPILED, EAGER, OURS, Row
+from fusedlab.bench.results import BFLOAT16, COMPILED, EAGER, OURS, Row
 from fusedlab.bench.workloads import Workload
 from fusedlab.nn.fusion import fuse
 from fusedlab.ops.target import tier
 from fusedlab.runtime.context import record
 
+_Forward = Callable[[Tensor], Tensor]
+
 
 class _Job:
     """One contender's work on the inputs that all of them share."""
 
-    def __init__(self, mode: str, module: nn.Module, x: Tensor, given: Tensor | None, compiled: bool = False) -> None:
+    def __init__(
+        self,
+        mode: str,
+        module: nn.Module,
+        x: Tensor,
+        given: Tensor | None,
+        prepare: Callable[[nn.Module], _Forward] = lambda module: module,
+    ) -> None:
         """`given` is the output's gradient for a step, and the labels for a network."""
         self.mode, self.given = mode, given
         self.x = x.detach().requires_grad_(mode == "step")
-        self.forward: Callable[[Tensor], Tensor] = _compiled(module) if compiled else module
+        self.forward = prepare(module)
         self.parameters = list(module.parameters())
         self.optimizer = torch.optim.Adam(self.parameters, lr=1e-4, fused=True) if mode == "network" else None
 
@@ -60,52 +69,81 @@ def measure(workload: Workload, repeats: int) -> Row:
     torch.manual_seed(0)
     torch.compiler.reset()
     with switches(workload):
-        exact, jobs = _prepare(workload)
+        module, x, given = _problem(workload)
+        torch.backends.cudnn.benchmark = False  # nobody times the reference
+        exact = _Job(workload.mode, plain_twin(module).double(), x.double(), given).results()
+        torch.backends.cudnn.benchmark = True
+        # Ours comes last, since `fuse` changes the module that the others copy.
+        asides = {name: _job(name, workload, module, x, given) for name in workload.asides}
+        jobs = {name: _job(name, workload, module, x, given) for name in contenders(workload)}
         with record() as log:
             errors = {name: max(map(relative_error, job.results(), exact)) for name, job in jobs.items()}
         del exact
         peaks = {name: job.peak_bytes() for name, job in jobs.items()}
         host = timing.host_microseconds(jobs, 10)
         if workload.wall_calls:
-            times = timing.wall_microseconds(jobs, repeats, workload.wall_calls)
+            times = timing.wall_microseconds(asides | jobs, repeats, workload.wall_calls)
         else:
-            times = timing.median_microseconds(jobs, repeats)
+            times = timing.median_microseconds(asides | jobs, repeats)
     kernels = sorted({launch.kernel for launch in log.launches})
     fallbacks = sorted({f"{fallback.op}: {fallback.reason}" for fallback in log.fallbacks})
     about = workload.id, workload.work, workload.target, workload.floor
-    return Row(*about, times, host, errors, peaks, kernels, fallbacks)
+    aside_times = {name: times.pop(name) for name in asides}
+    return Row(*about, times, host, errors, peaks, kernels, fallbacks, aside_times)
 
 
-def compile_only(workload: Workload) -> None:
-    """Leaves the kernels of a forward pass, ours and `torch.compile`'s, in their disk caches."""
+def contenders(workload: Workload) -> list[str]:
+    return [EAGER, COMPILED, OURS] if workload.compiled_peer else [EAGER, OURS]
+
+
+def compile_only(workload: Workload, name: str) -> None:
+    """Leaves one contender's kernels in their disk caches."""
     torch.compiler.reset()
     with switches(workload):
-        module, x = workload.module("cuda"), workload.input("cuda")
-        _Job(workload.mode, plain_twin(module), x, None, compiled=True)()
-        _Job(workload.mode, module, x, None)()
+        _job(name, workload, *_problem(workload))()
 
 
-def _compiled(module: nn.Module) -> Callable[[Tensor], Tensor]:
+def _problem(workload: Workload) -> tuple[nn.Module, Tensor, Tensor | None]:
+    """The module, its input, and what a `_Job` is given."""
+    module, x = workload.module("cuda"), workload.input("cuda")
+    if workload.mode in ("eval", "train"):
+        return module, x, None
+    # On no device, because cuDNN would keep the algorithm that it chose for this call, untuned, for the timed ones.
+    shape = plain_twin(module).to("meta")(x.to("meta")).shape
+    given = torch.randn(shape, device="cuda").contiguous(memory_format=workload.layout)
+    return module, x, given.argmax(1) if workload.mode == "network" else given
+
+
+def _job(name: str, workload: Workload, module: nn.Module, x: Tensor, given: Tensor | None) -> _Job:
+    if name == OURS:
+        return our_job(workload, module, x, given)
+    twin = plain_twin(module)
+    if name == EAGER:
+        return _Job(workload.mode, twin, x, given)
+    if name != COMPILED and x.dim() == 4:
+        twin, x = twin.to(memory_format=torch.channels_last), _channels_last(x)  # type: ignore[call-overload]
+        given = _channels_last(given) if given is not None and given.dim() == 4 else given
+    return _Job(workload.mode, twin, x, given, _under_autocast if name == BFLOAT16 else _compiled)
+
+
+def our_job(workload: Workload, module: nn.Module, x: Tensor, given: Tensor | None) -> _Job:
+    if workload.route == "backend":
+        return _Job(workload.mode, module, x, given, lambda module: _compiled(module, "fusedlab"))
+    return _Job(workload.mode, fuse(module) if workload.route == "fuse" else module, x, given)
+
+
+def _channels_last(tensor: Tensor) -> Tensor:
+    return tensor.contiguous(memory_format=torch.channels_last)
+
+
+def _compiled(module: nn.Module, backend: str = "inductor") -> _Forward:
     # It tunes its kernels afresh: a choice that was stored while other processes shared the GPU may be a poor one.
-    return torch.compile(module, dynamic=False, options={"autotune_local_cache": False})
+    return torch.compile(module, backend=backend, dynamic=False, options={"autotune_local_cache": False})
 
 
-def _prepare(workload: Workload) -> tuple[list[Tensor], dict[str, _Job]]:
-    """The results in float64, and the contenders."""
-    module, x, given = workload.module("cuda"), workload.input("cuda"), None
-    if workload.mode in ("step", "network"):
-        given = torch.randn_like(plain_twin(module)(x))
-        given = given.argmax(1) if workload.mode == "network" else given
-
-    torch.backends.cudnn.benchmark = False  # nobody times the reference
-    exact = _Job(workload.mode, plain_twin(module).double(), x.double(), given).results()
-    torch.backends.cudnn.benchmark = True
-
-    jobs = {EAGER: _Job(workload.mode, plain_twin(module), x, given)}
-    if workload.compiled_peer:
-        jobs[COMPILED] = _Job(workload.mode, plain_twin(module), x, given, compiled=True)
-    jobs[OURS] = _Job(workload.mode, fuse(module) if workload.mode == "network" else module, x, given)
-    return exact, jobs
+def _under_autocast(module: nn.Module) -> _Forward:
+    forward: _Forward = torch.autocast("cuda", torch.bfloat16)(_compiled(module))
+    return lambda x: forward(x).float()
 
 
 @contextlib.contextmanager

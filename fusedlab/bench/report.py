@@ -39,6 +39,23 @@ def details(rows: Sequence[Row]) -> Table:
     ]
 
 
+def asides(rows: Sequence[Row]) -> Table:
+    """What `torch.compile` takes if it may change the layout, or the precision too. These are not our peers."""
+    heading = ["row", "on our kernels", "fusedlab µs", "torch.compile with", "its µs", "our speed-up over it"]
+    return [heading] + [
+        [
+            row.id,
+            "–" if row.share is None else f"{row.share:.0%}",
+            _time(row, OURS),
+            name,
+            f"{microseconds:,.0f}",
+            f"{microseconds / row.microseconds[OURS]:.2f}×",
+        ]
+        for row in rows
+        for name, microseconds in row.asides.items()
+    ]
+
+
 def summary(rows: Sequence[Row]) -> str:
     """The mean over the rows that count, then each row that is far behind or void."""
     counted = [row for row in rows if not row.objection]

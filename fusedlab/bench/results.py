@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no `asides` and no `share`
 RECORDED = Path(__file__).with_name("recorded.json")
 OURS, EAGER, COMPILED = "fusedlab", "eager", "torch.compile"
+CHANNELS_LAST, BFLOAT16 = "channels_last", "bfloat16"  # torch.compile on that layout, and under autocast too
 CLIFF = 0.8  # no shape that our kernels take should fall under this speed-up
 
 # Below this an error is FP32's own rounding, and one contender's being twice another's means nothing.
@@ -28,6 +29,8 @@ class Row:
     peak_bytes: dict[str, int]
     kernels: list[str]
     fallbacks: list[str]
+    asides: dict[str, float] = field(default_factory=dict)  # microseconds, in other layouts or precisions than ours
+    share: float | None = None  # of the convolutions' operations that our kernels do, where PyTorch may do the rest
 
     @property
     def best_peer(self) -> str:
@@ -69,8 +72,8 @@ def load(path: Path = RECORDED) -> Results:
     """Raises ValueError for anything but a file that `save` wrote."""
     try:
         stored = json.loads(path.read_bytes())
-        if stored["format"] != FORMAT:
-            raise ValueError(f"its format is {stored['format']!r}, and this fusedlab reads {FORMAT}")
+        if stored["format"] not in range(1, FORMAT + 1):
+            raise ValueError(f"its format is {stored['format']!r}, and this fusedlab reads 1 to {FORMAT}")
         rows = [Row(**row) for row in stored["rows"]]
         results = Results(stored["machine"], stored["repeats"], rows, stored.get("lessons", {}))
         _ = results.provenance, [(row.speedup, row.objection) for row in results.rows]

@@ -16,6 +16,7 @@ def bench(
     out: Annotated[Path | None, typer.Option(help="A new JSON file.", show_default="bench-DATE-TIME.json")] = None,
     repeats: Annotated[int, typer.Option(min=20, max=10_000, help="Timed calls of each contender.")] = 30,
     sweep: Annotated[bool, typer.Option("--sweep", help="Time 100 shapes around the rows, in their place.")] = False,
+    networks: Annotated[bool, typer.Option("--networks", help="Time six whole networks, in their place.")] = False,
     show: Annotated[Path | None, typer.Option(dir_okay=False, help="Print a saved run, and time nothing.")] = None,
     recorded: Annotated[bool, typer.Option("--recorded", help="Print the run in the docs, and time nothing.")] = False,
 ) -> None:
@@ -31,10 +32,12 @@ def bench(
     out = out or Path(f"bench-{datetime.datetime.now():%Y%m%d-%H%M%S}.json")
     if out.exists():
         fail(f"{out} exists already. Give --out a new file")
-    _run(rows or [], sweep, out, repeats)
+    if sweep and networks:
+        fail("--sweep and --networks are two runs. Give one of them")
+    _run(rows or [], sweep, networks, out, repeats)
 
 
-def _run(names: list[str], sweep: bool, out: Path, repeats: int) -> None:
+def _run(names: list[str], sweep: bool, networks: bool, out: Path, repeats: int) -> None:
     import torch
     from rich.console import Console
     from rich.progress import Progress
@@ -43,10 +46,12 @@ def _run(names: list[str], sweep: bool, out: Path, repeats: int) -> None:
     from fusedlab.bench.measure import measure
     from fusedlab.bench.results import Results
     from fusedlab.bench.sweep import neighbours
-    from fusedlab.bench.workloads import WORKLOADS
+    from fusedlab.bench.workloads import NETWORKS, WORKLOADS
     from fusedlab.runtime import gpu
 
-    known = {workload.id.lower(): workload for workload in (neighbours() if sweep else WORKLOADS)}
+    known = {
+        workload.id.lower(): workload for workload in (neighbours() if sweep else NETWORKS if networks else WORKLOADS)
+    }
     if unknown := [name for name in names if name.lower() not in known]:
         fail(f"there is no row {unknown[0]}. The rows are {', '.join(workload.id for workload in known.values())}")
     if reason := gpu.unavailable_reason():
@@ -56,9 +61,10 @@ def _run(names: list[str], sweep: bool, out: Path, repeats: int) -> None:
     run, failures = Results(machine.describe(), repeats, []), []
     run.save(out)  # now, to find an unwritable path before the wait, and after each row, so that Ctrl-C loses none
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as progress:
-        if sweep and (processes := min(precompile.workers(), len(chosen))) > 1:
-            task = progress.add_task("Compiling", total=len(chosen))
-            for _ in precompile.compile_all(chosen, processes):
+        wanted = precompile.compilations(chosen)
+        if len(chosen) > 1 and (processes := min(precompile.workers(), len(wanted))) > 1:
+            task = progress.add_task("Compiling", total=len(wanted))
+            for _ in precompile.compile_all(wanted, processes):
                 progress.update(task, advance=1, refresh=True)
         task = progress.add_task("", total=len(chosen))
         for done, workload in enumerate(chosen):
@@ -80,5 +86,7 @@ def _print(run: "Results") -> None:
 
     print_table([[row[0], *row[2:]] for row in report.speed(run.rows)], run.provenance)
     print_table(report.details(run.rows))
+    if len(asides := report.asides(run.rows)) > 1:
+        print_table(asides)
     typer.echo(report.summary(run.rows))
     typer.echo("The speed-up is the faster peer's time over ours. Floors are for an H200.")
