@@ -16,6 +16,7 @@ _TIERS = {"fp32": ((7, 5), None), "wmma": ((8, 0), None), "wgmma": ((9, 0), (9, 
 SIMULATED = {
     "sm_75": Card((7, 5), multiprocessors=2, shared_bytes=64 * 1024),
     "sm_80": Card((8, 0), multiprocessors=2, shared_bytes=163 * 1024),
+    "sm_86": Card((8, 6), multiprocessors=2, shared_bytes=99 * 1024),  # an RTX card
     "sm_90a": Card((9, 0), multiprocessors=2, shared_bytes=227 * 1024),
 }
 

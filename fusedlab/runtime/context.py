@@ -9,7 +9,7 @@ from fusedlab.errors import KernelError, Kind
 from fusedlab.sim import SCHEDULES, Run, Schedule
 from fusedlab.sim.machine import going_past
 
-ARCHS = ("sm_75", "sm_80", "sm_90a")
+ARCHS = ("sm_75", "sm_80", "sm_86", "sm_90a")
 DEFAULT_ARCH = "sm_80"
 
 _T = TypeVar("_T")
