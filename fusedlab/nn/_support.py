@@ -50,8 +50,8 @@ def type_fallback_reason(x: Tensor, weight: Tensor, bias: Tensor | None) -> str 
     return None
 
 
-def tensor_fallback_reason(x: Tensor, others: Sequence[Tensor | None], positions: int) -> str | None:
-    """Raises if one of `others` is not on x's device. `positions` is the most values that a channel holds."""
+def tensor_fallback_reason(x: Tensor, others: Sequence[Tensor | None], *positions: int) -> str | None:
+    """Raises if one of `others` is not on x's device. `positions` are the values in a channel, layer by layer."""
     device, compiling, reason = x.device, torch.compiler.is_compiling(), None
     for tensor in (x, *others):
         if tensor is None:
@@ -74,13 +74,15 @@ def tensor_fallback_reason(x: Tensor, others: Sequence[Tensor | None], positions
         return None
     if is_transformed():
         return "a torch.func transform or forward-mode differentiation is on"
-    return f"a channel holds more than {MOST_POSITIONS} values" if positions > MOST_POSITIONS else None
+    return f"a channel holds more than {MOST_POSITIONS} values" if max(positions) > MOST_POSITIONS else None
 
 
 def child_fallback_reason(child: nn.Module, *kinds: type[nn.Module]) -> str | None:
     """A fused kernel never calls the child, so the child must do nothing but what its class does."""
-    if type(child) not in kinds or "forward" in child.__dict__:
+    if type(child) not in kinds:
         return f"a {type(child).__name__} stands in place of a plain {kinds[0].__name__}"
+    if "forward" in child.__dict__:
+        return f"the {type(child).__name__} has a forward of its own"
     return f"the {type(child).__name__} has a hook, or every module has" if may_have_hooks(child) else None
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -89,15 +90,16 @@ def read_conv(conv: nn.Conv1d | nn.Conv2d) -> tuple[Any, ...]:
 
 def checked_fit(settings: tuple[Any, ...], x: Tensor, weight: Tensor, bias: Tensor | None) -> Fit:
     """For a batched `x`. Raises what PyTorch would if the convolution cannot take it."""
-    if bias is not None and bias.shape != (weight.shape[0],):
-        raise RuntimeError(f"the convolution has {weight.shape[0]} output channels, but a bias of {list(bias.shape)}")
-    sizes: tuple[Any, ...] = x.shape, weight.shape, *settings
-    if type(x) is not Tensor or torch.compiler.is_compiling():  # sizes may be symbols
-        return _fit(*sizes)
-    try:
-        return _cached_fit(*sizes)
-    except TypeError:  # a list has no hash
-        return _fit(*sizes)
+    if type(x) is Tensor and not torch.compiler.is_compiling():  # else sizes may be symbols
+        try:
+            return _cached_fit(x.shape, weight.shape, None if bias is None else bias.shape, *settings)
+        except TypeError:  # a list has no hash
+            pass
+    return uncached_fit(settings, x.shape, weight, bias)
+
+
+def uncached_fit(settings: tuple[Any, ...], x: Sequence[int], weight: Tensor, bias: Tensor | None) -> Fit:
+    return _fit(x, weight.shape, None if bias is None else bias.shape, *settings)
 
 
 def per_axis(name: str, given: Any, rank: int) -> tuple[int, ...]:
@@ -122,8 +124,17 @@ def _padding_totals(padding: Any, weight: torch.Size, stride: tuple[int, ...], d
 
 
 def _fit(
-    x: torch.Size, weight: torch.Size, groups: int, stride: Any, dilation: Any, padding: Any, edges: tuple[int, ...]
+    x: Sequence[int],
+    weight: torch.Size,
+    bias: torch.Size | None,
+    groups: int,
+    stride: Any,
+    dilation: Any,
+    padding: Any,
+    edges: tuple[int, ...],
 ) -> Fit:
+    if bias is not None and bias != (weight[0],):
+        raise RuntimeError(f"the convolution has {weight[0]} output channels, but a bias of {list(bias)}")
     rank, groups = len(weight) - 2, operator.index(groups)
     if len(x) != len(weight):
         ranks = f"{rank + 1}D (unbatched) or {rank + 2}D (batched)"

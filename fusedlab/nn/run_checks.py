@@ -1,0 +1,91 @@
+"""Checks a run and starts it. Here a run is flat: a list of tensors, and steps of plain values that a cache can key on.
+
+| Step | Takes from the list |
+|---|---|
+| `("conv", settings, precision)`, as `read_conv` gives them | The weight and the bias |
+| `("norm", settings, ranks)`: the end of a `NormState`, and the ranks it takes | The five tensors at its start |
+| `("add", is_input)` | The residual, unless that is the run's input, which is first in the list |
+| An activation's name | Nothing |
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from fusedlab.nn._support import refuse_symbols, tensor_fallback_reason, type_fallback_reason
+from fusedlab.nn.batchnorm import NormState
+from fusedlab.nn.conv import uncached_fit
+from fusedlab.ops import chain
+from fusedlab.ops.batchnorm.op import normalize
+from fusedlab.ops.conv.op import convolve
+from fusedlab.ops.run.stages import AddLink, ConvLink, Link, NormLink
+
+Flat = tuple[list[Any], tuple[Any, ...]]
+
+UNFIT_RESIDUAL = "the residual differs from the output in shape or device"
+
+
+def fused(tensors: list[Any], steps: tuple[Any, ...]) -> Tensor | str:
+    """The output, or the reason to fall back."""
+    links = checked_links(tensors, steps)
+    if isinstance(links, str):
+        return links
+    x: Tensor = tensors[0]
+    for link in links:
+        if isinstance(link, ConvLink):
+            x = convolve(x, tensors[link.slot], tensors[link.slot + 1], link.geometry, link.precision)
+        elif isinstance(link, NormLink):
+            norm = NormState(*tensors[link.slot : link.slot + 5], *link[1:])
+            x = normalize(x, None, *norm.statistics(x))
+        else:
+            x = x + tensors[link.slot] if isinstance(link, AddLink) else chain.reference(link, x)
+    return x
+
+
+def checked_links(tensors: Sequence[Any], steps: tuple[Any, ...]) -> list[Link] | str:
+    """The links, or the reason to fall back. Raises what the layers would, even if there is such a reason."""
+    x = tensors[0]
+    refuse_symbols(x)
+    shape, slot, reason, is_unfit = tuple(x.shape), 1, None, False
+    positions = [x.numel() // (shape[1] or 1) if len(shape) > 1 else 0]
+    floats: list[Tensor | None] = []
+    links: list[Link] = []
+    for step in steps:
+        if isinstance(step, str):
+            links.append(step)
+        elif step[0] == "conv":
+            weight, bias = tensors[slot : slot + 2]
+            if unusual := type_fallback_reason(x, weight, bias):
+                return unusual
+            is_batched = len(shape) != weight.dim() - 1
+            fit = uncached_fit(step[1], shape if is_batched else (1, *shape), weight, bias)
+            reason = reason or _conv_fallback_reason(step[1], is_batched)
+            links.append(ConvLink(slot, fit.geometry, step[2] or "conv", tuple(weight.shape)))
+            floats += [weight, bias]
+            positions.append(fit.positions)
+            shape, slot = fit.out_shape if is_batched else fit.out_shape[1:], slot + 2
+        elif step[0] == "norm":
+            norm = NormState(*tensors[slot : slot + 5], *step[1])
+            norm.check(shape if len(shape) < 4 else (*shape[:2], shape[2] * shape[3]))
+            reason = reason or norm.fallback_reason()
+            links.append(NormLink(slot, norm.uses_batch(), norm.updates, norm.momentum, norm.eps))
+            floats += norm.tensors()
+            slot += 5
+        else:
+            residual = x if step[1] else tensors[slot]
+            if not isinstance(residual, Tensor) or tuple(residual.shape) != shape or residual.device != x.device:
+                is_unfit = True
+                break  # the shape from here on is PyTorch's to work out
+            links.append(AddLink(0 if step[1] else slot))
+            floats.append(residual)
+            slot += 0 if step[1] else 1
+    if x.dim() < 2:
+        reason = reason or "the input has no channels"
+    return tensor_fallback_reason(x, floats, *positions) or reason or (UNFIT_RESIDUAL if is_unfit else links)
+
+
+def _conv_fallback_reason(settings: tuple[Any, ...], is_batched: bool) -> str | None:
+    if settings[-1]:
+        return "the fused kernels pad with zeros"
+    return None if is_batched else "the input has no batch dimension"

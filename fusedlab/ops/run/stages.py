@@ -1,0 +1,93 @@
+"""Cuts a run into stages. A stage is `after(conv(before(x)))`, or a chain alone as one pointwise launch.
+
+A run's tensors are in one flat list, with its input first, and a link names its own by their first slot there.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fusedlab.ops.conv.launches import Geometry
+
+
+class ConvLink(NamedTuple):
+    slot: int  # of the weight, and then the bias
+    geometry: Geometry
+    precision: str
+    weight_shape: tuple[int, ...]
+
+
+class NormLink(NamedTuple):
+    slot: int  # of the weight, and then the bias, the running mean and variance, and the count of batches
+    from_batch: bool
+    updates: bool  # whether the call moves the running statistics
+    momentum: float | None
+    eps: float
+
+
+class AddLink(NamedTuple):
+    slot: int  # of the residual
+
+
+Link = ConvLink | NormLink | AddLink | str
+
+
+class Chain(NamedTuple):
+    """A chain as in ops/chain.py, and where its tensors are."""
+
+    text: str = ""
+    norm: NormLink | None = None
+    residual: int | None = None
+
+
+class Stage(NamedTuple):
+    before: Chain
+    conv: ConvLink | None = None
+    after: Chain = Chain()
+
+
+def cut(links: Sequence[Link], needs_gradient: bool) -> tuple[Stage, ...]:
+    """A link joins the epilogue of the convolution before it if it can, and else waits for the next one's prologue."""
+    stages: list[Stage] = []
+    waiting = Chain()
+    for link in links:
+        if isinstance(link, ConvLink):
+            if waiting.text and not _suits_prologue(waiting, link):
+                stages.append(Stage(waiting))
+                waiting = Chain()
+            stages.append(Stage(waiting, link))
+            waiting = Chain()
+        elif stages and not waiting.text and _suits_epilogue(stages[-1].after, link, needs_gradient):
+            before, conv, after = stages[-1]
+            stages[-1] = Stage(before, conv, _extended(after, link))
+        elif _has_room(waiting, link):
+            waiting = _extended(waiting, link)
+        else:
+            stages.append(Stage(waiting))
+            waiting = _extended(Chain(), link)
+    return (*stages, Stage(waiting)) if waiting.text else tuple(stages)
+
+
+def _suits_epilogue(after: Chain, link: NormLink | AddLink | str, needs_gradient: bool) -> bool:
+    """The backward pass needs the input of every link but an add, and a batch's statistics need the whole output."""
+    if needs_gradient and not isinstance(link, AddLink):
+        return False
+    return _has_room(after, link) and not (isinstance(link, NormLink) and link.from_batch)
+
+
+def _suits_prologue(chain: Chain, conv: ConvLink) -> bool:
+    return chain.residual is None
+
+
+def _has_room(chain: Chain, link: NormLink | AddLink | str) -> bool:
+    if isinstance(link, NormLink):
+        return chain.norm is None
+    return chain.residual is None or not isinstance(link, AddLink)
+
+
+def _extended(chain: Chain, link: NormLink | AddLink | str) -> Chain:
+    start = chain.text + " " if chain.text else ""
+    if isinstance(link, NormLink):
+        return Chain(start + "norm", link, chain.residual)
+    if isinstance(link, AddLink):
+        return Chain(start + "add", chain.norm, link.slot)
+    return Chain(start + link, chain.norm, chain.residual)
