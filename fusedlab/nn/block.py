@@ -140,7 +140,17 @@ class _Call:
         geometry, running = checked_fit(self.conv, self.x, self.weight, self.bias)[0], self.norm.running_stats()
         table = None if running and not self.needs_gradient else self.norm.statistics(self.x).table
         statistics = running if table is None else table
-        y = launches.forward(self.x, self.weight, self.bias, self.residual, statistics, geometry, self.precision)
+        y, _ = launches.forward(
+            self.x,
+            self.weight,
+            self.bias,
+            geometry,
+            self.precision,
+            before="norm relu",
+            before_table=statistics,
+            after="" if self.residual is None else "add",
+            residual=self.residual,
+        )
         return y, table if self.needs_gradient else None, not running, geometry
 
 

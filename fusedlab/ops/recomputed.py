@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from fusedlab.ops.batchnorm.launches import running_stats, update
-from fusedlab.ops.conv import plans, tiles
+from fusedlab.ops.conv import tiles, wgmma_plans
 from fusedlab.ops.conv.geometry import Axis, ConvShape, Layer, Sizes, WeightLayout
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty, replayed
@@ -44,12 +44,12 @@ def linear_scale_norm(
     samples, (out_features, in_features), point = len(x), weight.shape, Axis(1, 1, 1, 0)
     layer = Layer(point, point, 1, in_features, out_features, channels_last=True, padded=False)
     tile, shape = tiles.staged(layer, _COLUMNS, 1, False), ConvShape(Sizes(1, 1, samples, 1, samples))
-    packed, _ = plans.packing(layer, tile, WeightLayout(layer, (in_features, 1, 0, 0), False))(weight, None, None)
+    packed, _ = wgmma_plans.packing(layer, tile, WeightLayout(layer, (in_features, 1, 0, 0), False))(weight, None)
     column_tiles = layer.column_tiles(_COLUMNS)
     row_blocks = min(card_of(x).multiprocessors // column_tiles, ceil_div(samples, tile.positions))
 
     def launch(name: str, *tensors: Tensor | None) -> None:
-        start = plans.pipelined("library/linear/recomputed.cu", name, row_blocks * column_tiles, layer, tile)
+        start = wgmma_plans.pipelined("library/linear/recomputed.cu", name, row_blocks * column_tiles, layer, tile)
         start(x, packed, bias, scale, *tensors, shape, int(scale.numel() > 1))
 
     if from_batch or running_mean is None or running_var is None:

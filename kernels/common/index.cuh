@@ -40,16 +40,6 @@ __device__ inline Vector<WIDTH> load(const float* source) {
   return *reinterpret_cast<const Vector<WIDTH>*>(source);
 }
 
-// Four floats of global memory, through a pointer whose origin the compiler cannot see. `load` would take the slower
-// instruction that serves every kind of memory. The compiler may move this load, but not to before `source` is known.
-__device__ inline Vector<4> load_global(const float* source) {
-  Vector<4> four;
-  asm("ld.global.v4.f32 {%0, %1, %2, %3}, [%4];"
-      : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3])
-      : "l"(source));
-  return four;
-}
-
 template <int WIDTH>
 __device__ inline void store(float* target, Vector<WIDTH> vector) {
   *reinterpret_cast<Vector<WIDTH>*>(target) = vector;

@@ -21,7 +21,7 @@ def structs(text):
 
 @pytest.mark.parametrize("file", [GUIDE, KERNELS / EXAMPLE], ids=lambda file: file.name)
 def test_the_layer_and_tile_shown_are_the_generated_ones(file):
-    layer, sizes, _ = launches._describe((8, 64, 512, 256), (128, 64, 5, 7), launches.Geometry(), False)
+    layer, sizes, _ = launches.describe((8, 64, 512, 256), (128, 64, 5, 7), launches.Geometry(), False)
     tile = tiles.forward_tile(layer, ConvShape(sizes, layer.x).positions, 132, split=False)
     shown = structs(file.read_text(encoding="utf-8"))
     assert len(shown) == 2 and shown == structs(tile.types(layer))

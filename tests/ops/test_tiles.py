@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fusedlab.ops.conv import tiles
+from fusedlab.ops.conv import gradient_plans, tiles
 from fusedlab.ops.conv.geometry import Axis, ConvShape, Layer, Sizes
 from fusedlab.ops.shipped import Divisor
 
@@ -20,7 +20,7 @@ AXES = st.builds(
 )
 def test_every_layer_has_tiles_within_hoppers_shared_memory(layer, positions):
     forward = [tiles.forward_tile(layer, positions, 132, split) for split in (False, True)]
-    for tile in (*forward, tiles.gradient_tile(layer)):
+    for tile in (*forward, gradient_plans.gradient_tile(layer)):
         assert tile.stages >= 2 and tile.shared_bytes <= 227 * 1024
         assert layer.x.taps % tile.taps == 0
 

@@ -1,1 +1,1 @@
-"""Convolution, with BatchNorm and ReLU on load and a residual on store."""
+"""Convolution, with a chain of pointwise links on load and another on store."""

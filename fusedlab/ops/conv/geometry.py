@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fusedlab.ops.chain import cpp_type
 from fusedlab.ops.shipped import Divisor, c_fields, ceil_div, checked_count, constants, round_up
 
 
@@ -40,10 +41,11 @@ class Layer(NamedTuple):
     out_channels: int
     channels_last: bool
     padded: bool
-    normalize: bool = False
     bias: bool = False
-    residual: bool = False
     adds_input: bool = False
+    moments: bool = False
+    before: str = ""
+    after: str = ""
 
     @property
     def taps(self) -> int:
@@ -52,6 +54,12 @@ class Layer(NamedTuple):
     @property
     def weights(self) -> int:
         return self.groups * self.out_channels * self.in_channels * self.taps
+
+    @property
+    def can_add_input(self) -> bool:
+        """Whether a residual that is the input can be added to the sums as it passes under the centre tap."""
+        in_one_row = self.y == Axis(1, 1, self.y.dilation, 0)
+        return self.after.split()[:1] == ["add"] and self.groups == 1 and in_one_row and self.x.has_centre
 
     def transposed(self) -> "Layer":
         """The convolution that turns this one's output gradient into its input gradient."""
@@ -67,7 +75,9 @@ class Layer(NamedTuple):
 
     def definition(self) -> str:
         axes = "  using Y = Axis<{}, {}, {}, {}, {}>;\n  using X = Axis<{}, {}, {}, {}, {}>;\n".format(*self.y, *self.x)
-        return constants("Layer", dict(zip(self._fields[2:], self[2:], strict=True)), axes)
+        chains = f"  using Prologue = {cpp_type(self.before)};\n  using Epilogue = {cpp_type(self.after)};\n"
+        numbers = {name: value for name, value in self._asdict().items() if isinstance(value, int)}
+        return constants("Layer", numbers, axes + chains)
 
 
 class Sizes(NamedTuple):

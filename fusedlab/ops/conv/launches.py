@@ -1,4 +1,4 @@
-"""A convolution and its gradients, on tensors in any layout.
+"""A convolution, on tensors in any layout.
 
 `x` and `weight` have three dimensions or four. `geometry` is a `Geometry`, as the flat list that an operator can take.
 """
@@ -10,17 +10,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fusedlab.ops.batchnorm.launches import channel_sums
-from fusedlab.ops.conv import gradient_plans, plans
-from fusedlab.ops.conv.geometry import Axis, Layer, Sizes
+from fusedlab.ops.conv import direct_plans, tiled_plans, wgmma_plans
+from fusedlab.ops.conv.geometry import Axis, Layer, Sizes, WeightLayout
+from fusedlab.ops.conv.plans import Convolve, Operands, Table
+from fusedlab.ops.conv.tiers import convolution_tier
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS
-from fusedlab.ops.target import card_of, choose_tier, held_tier
+from fusedlab.ops.target import card_of
 from fusedlab.runtime.gpu import Card
-
-_FEWEST_COLUMNS = 8  # that are worth a matrix tile
-_FEWEST_ROUNDED = 4  # input channels, for TF32 to be used
 
 
 class Geometry(NamedTuple):
@@ -55,91 +53,71 @@ def forward(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
-    residual: Tensor | None,
-    table: plans.Table,
     geometry: Sequence[int],
     precision: str,
-) -> Tensor:
+    *,
+    before: str = "",
+    before_table: Table = None,
+    after: str = "",
+    after_table: Table = None,
+    residual: Tensor | None = None,
+    moments: bool = False,
+    batches: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """y = after(conv(before(x)) + bias), where `residual` is what `after` adds.
+
+    With `moments`, the second result is y's partial moments, for BatchNorm's `update`, and `batches` has gone up by
+    one. It is None if this layer's kernel takes none, and then the batch has not been counted.
+    """
     last = is_channels_last(x, weight)
-    fused = table is not None, bias is not None, residual is not None, residual is x and table is not None
-    layer, sizes, out_shape = _describe(x.shape, weight.shape, tuple(geometry), last, *fused)
+    layer, sizes, out_shape = describe(x.shape, weight.shape, tuple(geometry), last)
+    layer = layer._replace(before=before, after=after, bias=bias is not None, moments=moments)
+    if residual is x and layer.can_add_input:
+        layer = layer._replace(adds_input=True)
     if residual is not None:
-        residual = _memory(residual, last)
+        residual = memory_of(residual, last)
         residual = residual.clone() if residual.data_ptr() % 16 else residual  # it is read as y is written, in vectors
     y = empty(x, out_shape, layout(last))
-    card, (weight, strides) = card_of(x), _weight_memory(weight)
-    convolve = plans.convolution(layer, sizes, strides, False, _convolution_tier(layer, card, precision), card)
-    convolve(_memory(x, last), weight, table, dense(bias), residual, _memory(y, last))
-    return y
-
-
-def conv_input_gradient(dy: Tensor, x: Tensor, weight: Tensor, geometry: Sequence[int], precision: str) -> Tensor:
-    """`x` gives only its shape and layout."""
-    last = is_channels_last(x, weight)
-    layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last)
-    layer, dx = layer.transposed(), empty(x, x.shape, layout(last))
-    card, (weight, strides) = card_of(x), _weight_memory(weight)
-    tier = _convolution_tier(layer, card, precision)
-    convolve = plans.convolution(layer, sizes.transposed(), strides, True, tier, card)
-    convolve(_memory(dy, last), weight, None, None, None, _memory(dx, last))
-    return dx
-
-
-def conv_weight_gradient(
-    dy: Tensor, x: Tensor, weight: Tensor, table: Tensor | None, geometry: Sequence[int], precision: str, for_bias: bool
-) -> tuple[Tensor, Tensor]:
-    """The weight's gradient, and the bias's, which is empty unless `for_bias`."""
-    last, card = is_channels_last(x, weight), card_of(x)
-    layer, sizes, _ = _describe(x.shape, weight.shape, tuple(geometry), last, table is not None, for_bias)
-    compute = gradient_plans.weight_gradient(layer, sizes, _tier(layer, card, precision), card)
-    dweight, dbias = compute(_memory(x, last), _memory(dy, last), table)
-    if dbias is None:
-        dbias = conv_bias_gradient(dy) if for_bias else empty(x, [0])
-    return dweight.view(weight.shape), dbias
-
-
-def conv_bias_gradient(dy: Tensor) -> Tensor:
-    return channel_sums(_memory(dy, True).flatten(0, 2) if is_channels_last(dy) else dy)
+    card, (weight, strides) = card_of(x), weight_memory(weight)
+    convolve = plan(layer, sizes, strides, False, convolution_tier(layer, card, precision), card)
+    fused = dense(bias), before_table, after_table, residual, batches
+    return y, convolve(Operands(memory_of(x, last), weight, memory_of(y, last), *fused))
 
 
 @functools.lru_cache(PLANS)
-def _describe(
-    x: torch.Size, weight: torch.Size, geometry: tuple[int, ...], channels_last: bool, *fused: bool
+def plan(layer: Layer, sizes: Sizes, strides: tuple[int, ...], transposed: bool, tier: str, card: Card) -> Convolve:
+    """The weights are packed on every call: a fused optimiser or `weight.data` changes them undetectably."""
+    weights = WeightLayout(layer, strides, transposed)
+    if tier == "direct":
+        return direct_plans.convolution(layer, sizes, weights, card)
+    if tier in ("wgmma", "wgmmax3"):
+        return wgmma_plans.convolution(layer, sizes, weights, card, split=tier == "wgmmax3")
+    return tiled_plans.convolution(layer, sizes, weights, tier, card)
+
+
+@functools.lru_cache(PLANS)
+def describe(
+    x: torch.Size, weight: torch.Size, geometry: tuple[int, ...], channels_last: bool
 ) -> tuple[Layer, Sizes, tuple[int, ...]]:
+    """The layer with nothing fused, its sizes, and the shape of its output."""
     given = Geometry(*geometry)
     out = given.output_shape(x, weight)
     (taps_y, taps_x), size, out_size = ((1, *shape[2:])[-2:] for shape in (weight, x, out))
     y_axis = Axis(taps_y, given.stride_y, given.dilation_y, given.top)
     x_axis = Axis(taps_x, given.stride_x, given.dilation_x, given.left)
-    channels, padded = (weight[1], weight[0] // given.groups), given.left > 0 or given.right > 0
-    layer = Layer(y_axis, x_axis, given.groups, *channels, channels_last, padded, *fused)
-    layer = layer._replace(adds_input=layer.adds_input and x_axis.has_centre)
-    return layer, Sizes(x[0], *size, *out_size), out
+    channels, padded = (weight[1], weight[0] // given.groups), any((given.left, given.right, given.top, given.bottom))
+    return Layer(y_axis, x_axis, given.groups, *channels, channels_last, padded), Sizes(x[0], *size, *out_size), out
 
 
-def _convolution_tier(layer: Layer, card: Card, precision: str) -> str:
-    """cuDNN mostly keeps to FP32 on an input as narrow as an RGB image, even if TF32 is allowed. So do we."""
-    if layer.in_channels >= _FEWEST_ROUNDED or layer.taps == 1 or held_tier.get():
-        return _tier(layer, card, precision)
-    if layer.out_channels < _FEWEST_COLUMNS:
-        return "direct"
-    return "fp32" if _tier(layer, card, precision) == "fp32" else choose_tier(card, "tf32x3")
-
-
-def _tier(layer: Layer, card: Card, precision: str) -> str:
-    narrow_groups = layer.groups > 1 and layer.out_channels < _FEWEST_COLUMNS
-    return "direct" if narrow_groups and not held_tier.get() else choose_tier(card, precision)
-
-
-def _memory(tensor: Tensor, channels_last: bool) -> Tensor:
+def memory_of(tensor: Tensor, channels_last: bool) -> Tensor:
     """The tensor as a kernel takes it: contiguous, in the order of its layout. A copy only if it must be."""
     return (tensor.permute(0, 2, 3, 1) if channels_last else tensor).contiguous()
 
 
-def _weight_memory(weight: Tensor) -> tuple[Tensor, tuple[int, ...]]:
+def weight_memory(weight: Tensor) -> tuple[Tensor, tuple[int, ...]]:
     """The weight's memory, and its strides as (output channel, input channel, y, x)."""
     if is_channels_last(weight):
-        memory = _memory(weight, True)
+        memory = memory_of(weight, True)
         out, y, x, channel = memory.stride()
         return memory, (out, channel, y, x)
     memory = weight.contiguous()

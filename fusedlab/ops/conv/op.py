@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from fusedlab.ops.batchnorm import op as batchnorm
 from fusedlab.ops.batchnorm.op import Norm
-from fusedlab.ops.conv import launches
+from fusedlab.ops.conv import gradient_launches, launches
 from fusedlab.ops.conv.launches import Geometry, is_channels_last, layout
 from fusedlab.ops.library import Gradient, as_result_of, differentiable_gradients, needs_dispatcher, operator
 from fusedlab.ops.replay import empty, replayed
@@ -48,7 +48,7 @@ def _like_input(dy: Tensor, x: Tensor, weight: Tensor, *_: Any) -> Tensor:
 
 
 def _like_parameters(dy: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    return weight.new_empty(weight.shape), weight.new_empty(weight.shape[0] if rest[-1] else 0)
+    return weight.new_empty(weight.shape), weight.new_empty(weight.shape[0] if rest[3] else 0)
 
 
 def _forward_flops(x: Sequence[int], weight: Sequence[int], *_: Any, out_shape: Sequence[int]) -> int:
@@ -60,9 +60,9 @@ def _gradient_flops(dy: Sequence[int], x: Sequence[int], weight: Sequence[int], 
     return _forward_flops(x, weight, out_shape=dy)
 
 
-_input_gradient = operator(_like_input, flops=_gradient_flops)(launches.conv_input_gradient)
-_weight_gradient = operator(_like_parameters, flops=_gradient_flops)(launches.conv_weight_gradient)
-_bias_gradient = operator(lambda dy: dy.new_empty(dy.shape[1]))(launches.conv_bias_gradient)
+_input_gradient = operator(_like_input, flops=_gradient_flops)(gradient_launches.conv_input_gradient)
+_weight_gradient = operator(_like_parameters, flops=_gradient_flops)(gradient_launches.conv_weight_gradient)
+_bias_gradient = operator(lambda dy: dy.new_empty(dy.shape[1]))(gradient_launches.conv_bias_gradient)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -86,7 +86,9 @@ def _by_kernels(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
 
     # The weight's first: its workspace is free again before the input's gradient is allocated.
     if for_weight:
-        dweight, dbias = _weight_gradient(dy, x, weight, table, geometry, precision, for_bias)
+        dweight, dbias = _weight_gradient(
+            dy, x, weight, table, geometry, precision, for_bias, "" if table is None else "norm relu"
+        )
     elif for_bias:
         dbias = _bias_gradient(dy)
     if table is None:
@@ -150,4 +152,8 @@ def conv(
     precision: str,
 ) -> Tensor:
     """The arguments from `table` to `eps` are a `Norm`."""
-    return launches.forward(x, weight, bias, x if adds_input else residual, table, geometry, precision)
+    residual = x if adds_input else residual
+    before, after = "" if table is None else "norm relu", "" if residual is None else "add"
+    return launches.forward(
+        x, weight, bias, geometry, precision, before=before, before_table=table, after=after, residual=residual
+    )[0]

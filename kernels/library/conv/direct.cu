@@ -5,10 +5,9 @@
 #include "library/conv/geometry.cuh"
 
 template <class Layer>
-__global__ void conv_direct(const float* x, const float* weight, const Coefficients* norm, const float* bias,
-                            const float* residual, float* y, ConvShape shape, WeightLayout weights) {
+__global__ void conv_direct(const float* x, const float* weight, const Coefficients* before, const Coefficients* after,
+                            const float* bias, const float* residual, float* y, ConvShape shape, WeightLayout weights) {
   wait_for_prior_grid();
-  static_assert(!Layer::NORMALIZE || Layer::GROUPS == 1, "the coefficients are indexed without a group");
   constexpr int CHANNELS = Layer::GROUPS * Layer::OUT_CHANNELS;
 
   // Neighbouring threads take neighbours in memory.
@@ -28,11 +27,12 @@ __global__ void conv_direct(const float* x, const float* weight, const Coefficie
       for (int in = 0; in < Layer::IN_CHANNELS; ++in) {
         const float factor = weight[weights.offset(group, channel % Layer::OUT_CHANNELS, in, tap_y, tap_x)];
         const float raw = x[source + in * channel_stride];
-        sum += (Layer::NORMALIZE ? relu(norm[in].apply(raw)) : raw) * factor;
+        sum += apply_chain<typename Layer::Prologue>(raw, before, group * Layer::IN_CHANNELS + in) * factor;
       }
     }
   }
 
   const long long target = output_layout<Layer>(shape).offset(pixel, channel);
-  y[target] = Layer::RESIDUAL ? sum + residual[target] : sum;
+  using Epilogue = typename Layer::Epilogue;
+  y[target] = apply_chain<Epilogue>(sum, after, channel, Epilogue::HAS_ADD ? residual[target] : 0);
 }

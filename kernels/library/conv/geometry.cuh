@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/index.cuh"
+#include "library/pointwise/chain.cuh"
 
 constexpr int OUTSIDE = -1;
 
@@ -85,6 +86,16 @@ __device__ inline long long source_offset(ConvShape shape, Pixel output, int tap
   const int x = Layer::X::source(output.x, tap_x, shape.width);
   return y == OUTSIDE || x == OUTSIDE ? OUTSIDE : input_layout<Layer>(shape).offset({output.image, y, x}, channel);
 }
+
+// A chain on one value of `channel`. Only a chain with a norm has a table.
+template <class Links>
+__device__ inline float apply_chain(float value, const Coefficients* table, int channel, float residual = 0) {
+  return Links::apply(value, Links::HAS_NORM ? table[channel] : Coefficients{}, residual);
+}
+
+// Whether a tap can fall above or below the input, on zeros that the prologue would change.
+template <class Layer>
+constexpr bool MASKS_ROWS = Layer::PADDED && !Layer::Prologue::IS_EMPTY && (Layer::Y::TAPS > 1 || Layer::Y::PADDING > 0);
 
 // Finds a weight by its strides. Swapping two and reversing two more gives the weights of the input gradient.
 struct WeightLayout {

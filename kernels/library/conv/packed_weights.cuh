@@ -1,5 +1,5 @@
 // The Hopper kernel's right operand, laid out beforehand so that a stage's weights are one bulk copy.
-// It is [column tile][step][slice] with zeros past the last channel, and then the bias of each column tile.
+// It is [column tile][step][slice] with zeros past the last channel.
 #pragma once
 
 #include "common/numerics.cuh"
@@ -31,19 +31,13 @@ struct PackedWeights {
     return (1ll * columns.index * Steps::COUNT + step.index) * STEP_FLOATS;
   }
 
-  __device__ static long long bias_offset(Columns columns, int column) {
-    return step_offset(Columns{Columns::COUNT}, Steps{0}) + columns.index * Tile::COLUMNS + pairs_to_fours(column);
-  }
-
   // A block takes a slice, and a thread a column.
-  __device__ static void pack_slice(const float* weight, const float* bias, float* packed, WeightLayout weights) {
+  __device__ static void pack_slice(const float* weight, float* packed, WeightLayout weights) {
     const int slice = blockIdx.x % SLICES;
     const Steps step{int(blockIdx.x / SLICES % Steps::COUNT)};
     const Columns columns{int(blockIdx.x / SLICES / Steps::COUNT)};
     const int column = threadIdx.x;
     const int out = channel_of<Layer>(column);
-    const bool takes_bias = Layer::BIAS && step.index == 0 && slice == 0;
-    const float own_bias = takes_bias && columns.has(out) ? bias[columns.channel(out)] : 0;
 
     // Terms 0 to 3 stand for the even channels and 4 to 7 for the odd, so a thread's two terms are adjacent channels.
     Vector<4> high[2];
@@ -64,6 +58,5 @@ struct PackedWeights {
       if constexpr (Tile::SPLIT) store(target + operand_index(4 * half, column), low[half]);
       store(target + STEP_FLOATS - PART_FLOATS + operand_index(4 * half, column), high[half]);
     }
-    if (takes_bias) packed[bias_offset(columns, column)] = own_bias;
   }
 };

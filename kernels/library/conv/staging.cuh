@@ -28,28 +28,10 @@ class Staging {
   }
 
  private:
-  struct Source {
-    const float* input;  // in the step's first channel
-    int x;
-    bool exists;
-  };
+  using Source = typename Inputs::Source;
 
-  // No branches, so that several slots' arithmetic can overlap.
   __device__ Source locate(int slot, Steps step) const {
-    using X = typename Layer::X;
-    constexpr int STRIDE = Inputs::STRIDE;
-    constexpr int BEFORE = Inputs::SLIDES ? X::PADDING + Inputs::SKEW : 0;
-    constexpr int LEAD = ceil_div(BEFORE, STRIDE);  // positions, so that no negative number is divided
-    const unsigned ahead = LEAD * STRIDE - BEFORE + (Inputs::SLIDES ? step.first_tap_x() * X::DILATION : 0) + slot;
-    const int position = first_position - LEAD + ahead / STRIDE;
-
-    Pixel pixel = shape.pixel(position);
-    pixel.y = Layer::Y::source(pixel.y, step.tap_y(), shape.height);
-    pixel.x = Inputs::SLIDES ? pixel.x * STRIDE + ahead % STRIDE : X::source(pixel.x, step.first_tap_x(), shape.width);
-    const bool in_image = (pixel.y != OUTSIDE) & (unsigned(pixel.x) < shape.width);
-    const bool exists = in_image & (unsigned(position) < shape.positions);
-    const int channel = group * Layer::IN_CHANNELS + step.first_channel();
-    return {x + (exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0), pixel.x, exists};
+    return Inputs::locate(x, shape, first_position, group, slot, step);
   }
 
   __device__ long long channel_stride() const { return input_layout<Layer>(shape).channel_stride(); }

@@ -31,7 +31,7 @@ struct GatheredInput {
   using Steps = Step<Layer, Product::DEPTH, 1>;
 
   const float* x;
-  const Coefficients* norm;
+  const Coefficients* before;
   ConvShape shape;
   int position;
   int group;
@@ -58,8 +58,9 @@ struct GatheredInput {
 #pragma unroll
     for (int term = 0; term < Product::DEPTH; ++term) {
       float value = registers[term];
-      // Padding comes after BatchNorm and ReLU: it must stay 0, not become relu(shift).
-      if (Layer::NORMALIZE && inside) value = relu(norm[step.first_channel() + term].apply(value));
+      const int channel = group * Layer::IN_CHANNELS + step.first_channel() + term;
+      // Padding comes after the prologue: it must stay 0, not become relu(shift).
+      if (inside && step.has(term)) value = apply_chain<typename Layer::Prologue>(value, before, channel);
       tile.at(term, threadIdx.x) = Product::prepare(value);
     }
   }
@@ -67,16 +68,15 @@ struct GatheredInput {
 
 template <class Layer, class Product>
 __global__ void __launch_bounds__(TILE_ROWS, 2)
-    conv_tiled(const float* x, const float* packed, const Coefficients* norm, const float* bias, const float* residual,
-               float* y, ConvShape shape) {
+    conv_tiled(const float* x, const float* packed, const Coefficients* before, const Coefficients* after,
+               const float* bias, const float* residual, float* y, ConvShape shape) {
   wait_for_prior_grid();
-  static_assert(!Layer::NORMALIZE || Layer::GROUPS == 1, "the coefficients are indexed without a group");
   using Columns = ColumnTile<Layer, Product::COLUMNS>;
   constexpr int STEPS = Step<Layer, Product::DEPTH, 1>::COUNT;
   const Columns columns{int(blockIdx.x % Columns::COUNT)};
   const int position = blockIdx.x / Columns::COUNT * TILE_ROWS + threadIdx.x;
 
-  GatheredInput<Layer, Product> input{x, norm, shape, position, columns.group()};
+  GatheredInput<Layer, Product> input{x, before, shape, position, columns.group()};
   PackedOperand<Product> weights{packed + 1ll * columns.index * STEPS * PackedOperand<Product>::STEP_FLOATS};
   __shared__ TileMemory<Product> memory;
   Product product;
@@ -89,8 +89,8 @@ __global__ void __launch_bounds__(TILE_ROWS, 2)
   const auto finish = [&](int column, float sum) {
     if (!columns.has(column)) return sum;
     if constexpr (Layer::BIAS) sum += bias[columns.channel(column)];
-    if constexpr (Layer::RESIDUAL) sum += own_residual[column * output.channel_stride()];
-    return sum;
+    const float skipped = Layer::Epilogue::HAS_ADD ? own_residual[column * output.channel_stride()] : 0;
+    return apply_chain<typename Layer::Epilogue>(sum, after, columns.channel(column), skipped);
   };
   run_epilogue(product, memory.strip, finish, [&](int column, float sum) {
     if (is_output && columns.has(column)) y[first + column * output.channel_stride()] = sum;

@@ -38,7 +38,7 @@ struct PositionOperand {
 // `partials` holds one whole gradient for each share of the depth, which is `steps` steps long.
 template <class Layer, class Product>
 __global__ void __launch_bounds__(TILE_ROWS)
-    conv_tiled_weight_gradient(const float* x, const float* dy, const Coefficients* norm, float* partials,
+    conv_tiled_weight_gradient(const float* x, const float* dy, const Coefficients* before, float* partials,
                                ConvShape shape, int steps) {
   wait_for_prior_grid();
   using Columns = ColumnTile<Layer, Product::COLUMNS>;
@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(TILE_ROWS)
     const long long source =
         source_offset<Layer>(shape, pixel, row % TAPS / Layer::X::TAPS, row % Layer::X::TAPS, channel);
     if (row >= ROWS || source == OUTSIDE) return 0.0f;
-    return Layer::NORMALIZE ? relu(norm[channel].apply(x[source])) : x[source];
+    return apply_chain<typename Layer::Prologue>(x[source], before, channel);
   };
   const auto read_gradient = [&](Pixel pixel, int column) {
     return columns.has(column) ? dy[output_layout<Layer>(shape).offset(pixel, columns.channel(column))] : 0;

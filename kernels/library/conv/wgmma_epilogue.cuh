@@ -1,104 +1,168 @@
-// The epilogue of the Hopper kernel. A consumer thread holds RUN neighbouring positions, and a pair out of every 8
-// output channels. Stores are fastest when a warp's instruction fills whole sectors, so each layout has its own way.
+// The epilogue: adds the bias to a warp's sums, applies the layer's chain, and stores the results.
+//
+// A thread holds RUN neighbouring positions, and a pair out of every 8 output channels. It finishes them a band of four
+// channels at a time, so that one band's stores, and the loads for the next, run while it computes.
+// Stores are fastest when a warp's instruction fills whole sectors, so each layout has its own way.
 #pragma once
 
 #include "library/conv/packed_weights.cuh"
 #include "library/gemm/warpgroup_product.cuh"
 
+// A layer uses only those that its bias and its chain call for.
+struct EpilogueTensors {
+  const float* bias;
+  const Coefficients* norm;
+  const float* residual;
+  float* y;
+};
+
 template <class Layer, class Product>
-struct Epilogue {
+class Epilogue {
+  using Links = typename Layer::Epilogue;
+  using Columns = ColumnTile<Layer, Product::COLUMNS>;
   static constexpr int RUN = Product::OWN_ROWS;
+  static constexpr int BAND = 4, BANDS = Product::OWN_COLUMNS / BAND;
+  static constexpr int RESIDUALS_AHEAD = 8 / RUN;  // bands. They come from DRAM, so as many as there are registers for
+  static constexpr bool LOADS_RESIDUAL = Links::HAS_ADD && !Layer::ADDS_INPUT;
 
-  Product& product;
-  ConvShape shape;
-  int first_position;
-  ColumnTile<Layer, Product::COLUMNS> columns;
+ public:
+  __device__ Epilogue(Product& product, ConvShape shape, int first_position, Columns columns)
+      : product(product), columns(columns), channel_stride(output_layout<Layer>(shape).channel_stride()) {
+    const auto offset = [&](int row) {
+      return output_layout<Layer>(shape).offset(shape.pixel(first_position + row), columns.channel(0));
+    };
+    int outputs = 0;
+#pragma unroll
+    for (int row = 0; row < RUN; ++row) {
+      rows[row] = {offset(row), shape.is_output(first_position + row)};
+      outputs += rows[row].is_output;
+    }
+    if constexpr (!Layer::CHANNELS_LAST) {
+      const bool is_whole = outputs == RUN && rows[RUN - 1].offset == rows[0].offset + RUN - 1;
+      const bool is_vector = is_whole && rows[0].offset % RUN == 0 && channel_stride % RUN == 0;
+      transposes = !__all_sync(ALL_LANES, is_vector || outputs == 0);
+      if (transposes) rows[0] = {offset(threadIdx.x % RUN), shape.is_output(first_position + threadIdx.x % RUN)};
+    }
+  }
 
-  __device__ void write(const float* residual, float* y) {
-    if constexpr (Layer::CHANNELS_LAST) {
-      write(residual, y, [&](auto visit) { by_channel_vectors(visit); });
-    } else if (__all_sync(ALL_LANES, is_vector())) {
-      write(residual, y, [&](auto visit) { by_position_vectors(visit); });
-    } else {
-      transpose();
-      write(residual, y, [&](auto visit) { by_single_floats(visit); });
+  // Leaves the results in the product too.
+  __device__ void write(EpilogueTensors tensors) {
+    Parameters parameters[BANDS];
+    Band residuals[BANDS] = {};
+#pragma unroll
+    for (int band = -RESIDUALS_AHEAD; band < BANDS; ++band) {
+      const int next = band + 1, later = band + RESIDUALS_AHEAD;
+      if (next >= 0 && next < BANDS) parameters[next] = load_parameters(next, tensors);
+      if (LOADS_RESIDUAL && later < BANDS) load_band(later, tensors.residual, residuals[later]);
+      if (band >= 0) store_band(band, tensors.y, finish(band, parameters[band], residuals[band]));
     }
   }
 
  private:
-  // `for_each` calls `visit(width, offset, sum)`, where `sum(i)` refers to the sum that belongs at `offset + i`.
-  // All the residual's loads come first, so that they are in flight together.
-  template <class ForEach>
-  __device__ static void write(const float* residual, float* y, ForEach for_each) {
-    if constexpr (Layer::RESIDUAL && !Layer::ADDS_INPUT) {
-      for_each([&](auto width, long long offset, auto sum) {
-        const Vector<width.value> values = load<width.value>(residual + offset);
+  struct Row {
+    long long offset;  // in the tile's first channel
+    bool is_output;
+  };
+  struct Band {
+    float values[RUN][BAND];
+  };
+  struct Parameters {
+    float bias[BAND];
+    Coefficients norm[BAND];
+  };
+
+  // Which of the tile's channels a thread's `nth` column of `band` stands for.
+  __device__ static int column(int band, int nth) {
+    return channel_of<Layer>(own_pair()) + channel_of<Layer>(column_offset(band * BAND + nth));
+  }
+
+  __device__ Parameters load_parameters(int band, EpilogueTensors tensors) const {
+    Parameters loaded = {};
 #pragma unroll
-        for (int index = 0; index < width.value; ++index) sum(index) += values[index];
-      });
+    for (int nth = 0; nth < BAND; ++nth) {
+      if (!columns.has(column(band, nth))) continue;
+      if constexpr (Layer::BIAS) loaded.bias[nth] = tensors.bias[columns.channel(column(band, nth))];
+      if constexpr (Links::HAS_NORM) loaded.norm[nth] = tensors.norm[columns.channel(column(band, nth))];
     }
-    for_each([&](auto width, long long offset, auto sum) {
-      Vector<width.value> values;
+    return loaded;
+  }
+
+  // The bias comes last: tensor cores truncate, so sums that started from a large one would lose their low bits.
+  __device__ Band finish(int band, const Parameters& parameters, Band residual) {
+    if (LOADS_RESIDUAL && transposes) transpose(residual);
+    Band result;
 #pragma unroll
-      for (int index = 0; index < width.value; ++index) values[index] = sum(index);
-      store(y + offset, values);
+    for (int index = 0; index < RUN * BAND; ++index) {
+      const int row = index % RUN, nth = index / RUN;
+      float& sum = product.at(row, band * BAND + nth);
+      if constexpr (Layer::BIAS) sum += parameters.bias[nth];
+      sum = Links::apply(sum, parameters.norm[nth], LOADS_RESIDUAL ? residual.values[row][nth] : -0.0f);  // adds nothing
+      result.values[row][nth] = sum;
+    }
+    return result;
+  }
+
+  __device__ void load_band(int band, const float* tensor, Band& values) const {
+    for_each_vector(band, values, [&](auto width, long long offset, auto value) {
+      const Vector<width.value> vector = load<width.value>(tensor + offset);
+#pragma unroll
+      for (int index = 0; index < width.value; ++index) value(index) = vector[index];
     });
   }
 
-  __device__ long long channel_stride() const { return output_layout<Layer>(shape).channel_stride(); }
-
-  __device__ long long offset(int row, int column) const {
-    return output_layout<Layer>(shape).offset(shape.pixel(first_position + row), columns.channel(column));
+  __device__ void store_band(int band, float* tensor, Band values) const {
+    if (transposes) transpose(values);
+    for_each_vector(band, values, [&](auto width, long long offset, auto value) {
+      Vector<width.value> vector;
+#pragma unroll
+      for (int index = 0; index < width.value; ++index) vector[index] = value(index);
+      store(tensor + offset, vector);
+    });
   }
 
-  // Whether the run is one aligned vector in every channel, or holds no output at all.
-  __device__ bool is_vector() const {
-    int outputs = 0;
-#pragma unroll
-    for (int row = 0; row < RUN; ++row) outputs += shape.is_output(first_position + row);
-    return outputs == 0 || (outputs == RUN && offset(0, 0) % RUN == 0 && channel_stride() % RUN == 0);
+  // Calls `visit(width, offset, value)`, where `value(i)` refers to the one of `values` that belongs at `offset + i`.
+  template <class Visit>
+  __device__ void for_each_vector(int band, Band& values, Visit visit) const {
+    if constexpr (Layer::CHANNELS_LAST) {
+      by_channel_vectors(band, values, visit);
+    } else if (rows[0].is_output) {
+      transposes ? by_single_floats(band, values, visit) : by_position_vectors(band, values, visit);
+    }
   }
 
   template <class Visit>
-  __device__ void by_channel_vectors(Visit visit) {
+  __device__ void by_channel_vectors(int band, Band& values, Visit visit) const {
     constexpr int WIDTH = Layer::OUT_CHANNELS % 4 == 0 ? 4 : Layer::OUT_CHANNELS % 2 == 0 ? 2 : 1;
-    const int own_first = channel_of<Layer>(own_pair());
 #pragma unroll
-    for (int row = 0; row < RUN; ++row) {
-      if (!shape.is_output(first_position + row)) continue;
-      const long long first = offset(row, own_first);
-#pragma unroll
-      for (int own = 0; own < Product::OWN_COLUMNS; own += WIDTH) {
-        const auto sum = [&](int index) -> float& { return product.at(row, own + index); };
-        const int ahead = channel_of<Layer>(column_offset(own));
-        if (columns.has(own_first + ahead)) visit(Constant<WIDTH>(), first + ahead, sum);
-      }
+    for (int index = 0; index < RUN * BAND; index += WIDTH) {
+      const int row = index / BAND, nth = index % BAND;
+      if (!rows[row].is_output || !columns.has(column(band, nth))) continue;
+      const auto value = [&](int ahead) -> float& { return values.values[row][nth + ahead]; };
+      visit(Constant<WIDTH>(), rows[row].offset + column(band, nth), value);
     }
   }
 
   template <class Visit>
-  __device__ void by_position_vectors(Visit visit) {
-    if (!shape.is_output(first_position)) return;
-    const long long first = offset(0, own_pair());
+  __device__ void by_position_vectors(int band, Band& values, Visit visit) const {
 #pragma unroll
-    for (int own = 0; own < Product::OWN_COLUMNS; ++own) {
-      const auto sum = [&](int row) -> float& { return product.at(row, own); };
-      if (columns.has(own_pair() + column_offset(own)))
-        visit(Constant<RUN>(), first + column_offset(own) * channel_stride(), sum);
+    for (int nth = 0; nth < BAND; ++nth) {
+      if (!columns.has(column(band, nth))) continue;
+      const auto value = [&](int row) -> float& { return values.values[row][nth]; };
+      visit(Constant<RUN>(), rows[0].offset + column(band, nth) * channel_stride, value);
     }
   }
 
-  // Where the image's rows are not aligned, RUN lanes exchange their sums, so that each has one position and all their
-  // channels. Neighbouring lanes then write neighbouring floats.
-  __device__ void transpose() {
+  // Where the image's rows are not aligned, RUN lanes exchange their values, so that each has one position and all
+  // their channels. Neighbouring lanes then write neighbouring floats. Doing it again undoes it.
+  __device__ static void transpose(Band& band) {
 #pragma unroll
     for (int bit = 1; bit < RUN; bit *= 2) {
       const bool upper = threadIdx.x & bit;
 #pragma unroll
-      for (int index = 0; index < RUN * Product::OWN_COLUMNS; ++index) {
+      for (int index = 0; index < RUN * BAND; ++index) {
         if (index & bit) continue;
-        float& low = product.at(index % RUN, index / RUN);
-        float& high = product.at(index % RUN + bit, index / RUN);
+        float& low = band.values[index % RUN][index / RUN];
+        float& high = band.values[index % RUN + bit][index / RUN];
         const float received = __shfl_xor_sync(ALL_LANES, upper ? low : high, bit);
         low = upper ? received : low;
         high = upper ? high : received;
@@ -107,16 +171,21 @@ struct Epilogue {
   }
 
   template <class Visit>
-  __device__ void by_single_floats(Visit visit) {
-    const int row = threadIdx.x % RUN;
-    if (!shape.is_output(first_position + row)) return;
-    const int first_pair = own_pair() - 2 * row;
-    const long long first = offset(row, first_pair);
+  __device__ void by_single_floats(int band, Band& values, Visit visit) const {
+    const int first_pair = own_pair() - threadIdx.x % RUN * 2;
+    const long long first = rows[0].offset + first_pair * channel_stride;
 #pragma unroll
-    for (int index = 0; index < RUN * Product::OWN_COLUMNS; ++index) {
-      const int ahead = 2 * (index % RUN) + column_offset(index / RUN);
-      const auto sum = [&](int) -> float& { return product.at(index % RUN, index / RUN); };
-      if (columns.has(first_pair + ahead)) visit(Constant<1>(), first + ahead * channel_stride(), sum);
+    for (int index = 0; index < RUN * BAND; ++index) {
+      const int lane = index % RUN, nth = index / RUN;
+      const int ahead = 2 * lane + column_offset(band * BAND + nth);
+      const auto value = [&](int) -> float& { return values.values[lane][nth]; };
+      if (columns.has(first_pair + ahead)) visit(Constant<1>(), first + ahead * channel_stride, value);
     }
   }
+
+  Product& product;
+  Columns columns;
+  long long channel_stride;
+  Row rows[RUN];            // with the channels first, only the first is used
+  bool transposes = false;  // whether some run of the warp is not one aligned vector
 };

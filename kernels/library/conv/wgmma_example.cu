@@ -5,15 +5,16 @@
 struct Layer {
   using Y = Axis<5, 1, 1, 0, 1>;  // taps, stride, dilation, padding, spread
   using X = Axis<7, 1, 1, 0, 1>;
+  using Prologue = Chain<>;  // the pointwise links applied on load, such as BatchNorm and ReLU
+  using Epilogue = Chain<>;  // and those applied on store
   static constexpr int GROUPS = 1;
   static constexpr int IN_CHANNELS = 64;  // of one group, as are the next
   static constexpr int OUT_CHANNELS = 128;
   static constexpr bool CHANNELS_LAST = false;  // of input and output alike
-  static constexpr bool PADDED = false;         // whether a tap can fall left or right of the input
-  static constexpr bool NORMALIZE = false;      // whether BatchNorm and ReLU are applied on load
+  static constexpr bool PADDED = false;         // whether a tap can fall outside the input
   static constexpr bool BIAS = false;
-  static constexpr bool RESIDUAL = false;    // whether a tensor is added to the output
-  static constexpr bool ADDS_INPUT = false;  // whether that tensor is the input, so that the stages hold it
+  static constexpr bool ADDS_INPUT = false;  // whether the epilogue starts by adding the input, which the stages hold
+  static constexpr bool MOMENTS = false;     // whether the output's mean and variance are wanted
 };
 
 struct Tile {

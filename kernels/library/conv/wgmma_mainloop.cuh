@@ -14,10 +14,7 @@
 
 template <class Layer, class Tile>
 struct WgmmaConv {
-  static_assert(!Layer::NORMALIZE || Layer::GROUPS == 1, "the coefficients are indexed without a group");
-  static_assert(!Layer::NORMALIZE || Layer::Y::TAPS == 1, "only taps along x are masked after BatchNorm");
-  static_assert(!Layer::NORMALIZE || Layer::Y::PADDING == 0, "BatchNorm would change the zeros of a padded row");
-
+  using Prologue = typename Layer::Prologue;
   using X = typename Layer::X;
   static constexpr int RUN = 2 * Tile::SLABS;  // a thread's rows of the product stand for neighbouring positions
   static_assert(Tile::POSITIONS == CONSUMERS * Tile::SLABS * SLAB_ROWS, "each position is one row of a slab");
@@ -49,19 +46,16 @@ struct WgmmaConv {
     }
   }
 
-  __device__ static void start_at_bias(Product& product, const float* packed, Columns columns) {
-    const float* bias = packed + Weights::bias_offset(columns, own_pair());
-    asm volatile("" : "+l"(bias));  // or the compiler keeps the bias from tile to tile, in a third of the registers
-    product.for_each([&](int row, int own) { product.at(row, own) = load_global(bias + own / 4 * 16)[own % 4]; });
+  __device__ static bool is_last_tile(ConvShape shape, int position) {
+    return position / Tile::POSITIONS + gridDim.x / Columns::COUNT >= ceil_div(shape.positions, Tile::POSITIONS);
   }
 
   __device__ static float activate(float raw, const Coefficients& norm) {
-    if constexpr (Tile::SPLIT) return Layer::NORMALIZE ? relu(norm.apply(raw)) : raw;
-    return Layer::NORMALIZE ? relu_to_tf32(norm.apply(raw)) : round_to_tf32(raw);
+    return Tile::SPLIT ? Prologue::apply(raw, norm) : Prologue::apply_to_tf32(raw, norm);
   }
 
   // Adds TAPS taps of a stage, from `first_tap` on. `in_bounds(row, tap)` is false for a tap in the padding, which must
-  // give 0 whatever BatchNorm makes of the value staged there.
+  // give 0 whatever the prologue makes of the value staged there.
   template <int TAPS, class InBounds>
   __device__ static void add_taps(Product& product, const Stage& stage, int first_tap, InBounds in_bounds) {
     const int run = threadIdx.x / 4 + first_tap / RUN * X::DILATION;
@@ -100,14 +94,15 @@ struct WgmmaConv {
   __device__ static void add_stages(Product& product, Pipeline<Stage, Tile::STAGES>& pipeline, ConvShape shape,
                                     int own_position, Columns columns) {
     constexpr int REMAINDER = Tile::TAPS % Tile::UNROLLED;
-    int own_x[RUN];
+    Pixel own[RUN];
 #pragma unroll
-    for (int row = 0; row < RUN; ++row) own_x[row] = (own_position + row) % shape.row_pitch;
+    for (int row = 0; row < RUN; ++row) own[row] = shape.pixel(own_position + row);
 
 #pragma unroll 1
     for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
       const auto in_bounds = [&](int row, int tap) {
-        return !MASKED || X::in_bounds(own_x[row], step.first_tap_x() + tap, shape.width);
+        const bool in_rows = !MASKS_ROWS<Layer> || Layer::Y::in_bounds(own[row].y, step.tap_y(), shape.height);
+        return !MASKED || (in_rows && X::in_bounds(own[row].x, step.first_tap_x() + tap, shape.width));
       };
       pipeline.consume([&](const Stage& stage) {
 #pragma unroll 1
@@ -129,9 +124,10 @@ struct WgmmaConv {
         Staging<Layer, Inputs> staging(x, shape, first_position, columns.group());
         for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
           pipeline.produce([&](Stage& stage, Barrier& landed) {
-            if (thread == 0) {
-              copy_bulk(stage.weights, packed + Weights::step_offset(columns, step), landed);
-              if constexpr (Layer::NORMALIZE) copy_bulk(stage.norm, norm + step.first_channel(), landed);
+            if (thread == 0) copy_bulk(stage.weights, packed + Weights::step_offset(columns, step), landed);
+            if (Prologue::HAS_NORM && thread < Tile::CHANNELS) {
+              const Coefficients* own = norm + columns.group() * Layer::IN_CHANNELS + step.first_channel() + thread;
+              copy_async<4>(&stage.norm[thread].mean, &own->mean, step.has(thread));
             }
             staging.start_copies(stage.inputs, step, landed, thread);
           });
@@ -143,7 +139,6 @@ struct WgmmaConv {
       for_each_tile(shape, [&](int first_position, Columns columns) {
         const int own_position = first_position + thread / 4 * RUN;
         Product product;
-        if constexpr (Layer::BIAS) start_at_bias(product, packed, columns);
         if (Inputs::needs_masks(shape, first_position)) {
           add_stages<true>(product, pipeline, shape, own_position, columns);
         } else {

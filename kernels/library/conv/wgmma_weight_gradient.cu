@@ -72,16 +72,18 @@ class WgmmaWeightGradient {
     Window<Layer, Tile::CHANNELS, Tile::TAPS, Tile::POSITIONS, 1> inputs;
   };
 
-  __device__ WgmmaWeightGradient(ConvShape shape, Rows rows, const Coefficients* table) : shape(shape), rows(rows) {
+  __device__ WgmmaWeightGradient(ConvShape shape, Rows rows, int group, const Coefficients* table)
+      : shape(shape), rows(rows) {
+    const int first_channel = group * Layer::IN_CHANNELS + rows.first_channel();
 #pragma unroll
     for (int own = 0; own < Product::OWN_ROWS; ++own) {
-      if constexpr (Layer::NORMALIZE)
-        norm[own] = table[rows.first_channel() + (rows.has(channel(own)) ? channel(own) : 0)];
+      if constexpr (Layer::Prologue::HAS_NORM)
+        norm[own] = table[first_channel + (rows.has(channel(own)) ? channel(own) : 0)];
     }
   }
 
   __device__ void add_stage(const Stage& stage, int first_position) {
-    const bool inside = stage.inputs.is_mid_row(shape, first_position);
+    const bool inside = !MASKS_ROWS<Layer> && stage.inputs.is_mid_row(shape, first_position);
     inside ? add_slices<false>(stage, first_position) : add_slices<true>(stage, first_position);
   }
 
@@ -121,11 +123,12 @@ class WgmmaWeightGradient {
       const auto input = [&](int slice, int own, int half) {
         const int ahead = slice * SLICE + 4 * half;
         const float raw = stage.inputs.at(channel(own), tap(own), own_first, ahead);
-        const float value = Layer::NORMALIZE ? relu_to_tf32(norm[own].apply(raw)) : round_to_tf32(raw);
+        const float value = Layer::Prologue::apply_to_tf32(raw, norm[own]);
         if constexpr (!MASKED) return value;
         // A position that is no output has a gradient of 0, but 0 times a stray NaN would still be NaN.
         const int position = first_position + own_first + ahead;
-        const int x = shape.is_output(position) ? position % shape.row_pitch : beyond_input;
+        const bool in_rows = !MASKS_ROWS<Layer> || Layer::Y::in_bounds(shape.pixel(position).y, rows.tap_y(), shape.height);
+        const int x = shape.is_output(position) && in_rows ? position % shape.row_pitch : beyond_input;
         return X::in_bounds(x, rows.first_tap_x() + tap(own), shape.width) ? value : 0;
       };
       product.template add<SLICES, Tile::IN_FLIGHT>(input, stage.gradients + first * Tile::COLUMNS);
@@ -166,7 +169,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
   };
 
   const auto consumer = [&](auto& pipeline, int) {
-    Gradient gradient(shape, rows, norm);
+    Gradient gradient(shape, rows, columns.group(), norm);
     for (int position = first; position < depth; position += stride) {
       pipeline.consume([&](const Stage& stage) { gradient.add_stage(stage, position); });
     }

@@ -5,7 +5,7 @@
 // reader masks it. A strided window of a single tap gathers only the inputs that it needs.
 #pragma once
 
-#include "library/conv/geometry.cuh"
+#include "library/conv/steps.cuh"
 
 // A thread reads a pair of channels at a run of RUN neighbouring positions. In both indices the first field depends
 // on the thread, and the second is known at compile time once the loops are unrolled.
@@ -32,6 +32,29 @@ struct alignas(16) Window {
   static constexpr int CHANNEL_PITCH = round_up(SLOTS, 8) + 4;
   static constexpr int RUN_PITCH = RUN_SLOTS * CHANNELS + 8;
 
+  struct Source {
+    const float* input;  // in the step's first channel
+    int x;
+    bool exists;
+  };
+
+  // The input that belongs in `slot`. No branches, so that several slots' arithmetic can overlap.
+  __device__ static Source locate(const float* x, ConvShape shape, int first_position, int group, int slot,
+                                  Step<Layer, CHANNELS, TAPS> step) {
+    constexpr int BEFORE = SLIDES ? X::PADDING + SKEW : 0;
+    constexpr int LEAD = ceil_div(BEFORE, STRIDE);  // positions, so that no negative number is divided
+    const unsigned ahead = LEAD * STRIDE - BEFORE + (SLIDES ? step.first_tap_x() * X::DILATION : 0) + slot;
+    const int position = first_position - LEAD + ahead / STRIDE;
+
+    Pixel pixel = shape.pixel(position);
+    pixel.y = Layer::Y::source(pixel.y, step.tap_y(), shape.height);
+    pixel.x = SLIDES ? pixel.x * STRIDE + ahead % STRIDE : X::source(pixel.x, step.first_tap_x(), shape.width);
+    const bool in_image = (pixel.y != OUTSIDE) & (unsigned(pixel.x) < shape.width);
+    const bool exists = in_image & (unsigned(position) < shape.positions);
+    const int channel = group * Layer::IN_CHANNELS + step.first_channel();
+    return {x + (exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0), pixel.x, exists};
+  }
+
   // Whether all the positions are outputs of one row, and all their taps reach the input.
   __device__ static bool is_mid_row(ConvShape shape, int first_position) {
     const int first_x = first_position % shape.row_pitch;
@@ -45,7 +68,8 @@ struct alignas(16) Window {
   __device__ static bool needs_masks(ConvShape shape, int first_position) {
     const int overhang = (shape.out_width - 1) * STRIDE + (X::TAPS - 1) * X::DILATION + 1 - X::PADDING - shape.width;
     const bool finds_zeros = !SLIDES || shape.row_pitch.value * STRIDE - shape.width >= max(X::PADDING, overhang);
-    return Layer::PADDED && !is_mid_row(shape, first_position) && (Layer::NORMALIZE || !finds_zeros);
+    if (MASKS_ROWS<Layer>) return true;
+    return Layer::PADDED && !is_mid_row(shape, first_position) && (!Layer::Prologue::IS_EMPTY || !finds_zeros);
   }
 
   // The input under `tap`. The loads are whole vectors, which the compiler shares between the taps that overlap.

@@ -11,6 +11,9 @@ constexpr int PIPELINE_THREADS = (CONSUMERS + 1) * WARPGROUP;
 // A thread starts with 168 registers, its share of 65536. The producer gives up 112, so each consumer can gain 56.
 constexpr int PRODUCER_REGISTERS = 56, CONSUMER_REGISTERS = 224;
 
+// A barrier for the consumers alone. Number 0 is that of `__syncthreads`.
+__device__ inline void sync_consumers() { asm volatile("bar.sync 1, %0;" ::"n"(CONSUMERS * WARPGROUP) : "memory"); }
+
 template <class Stage, int STAGES>
 class Pipeline {
  public:

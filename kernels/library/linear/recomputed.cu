@@ -6,47 +6,7 @@
 #include "library/batchnorm/moments.cuh"
 #include "library/conv/wgmma_epilogue.cuh"
 #include "library/conv/wgmma_mainloop.cuh"
-
-constexpr int QUADS = WARP / 4;  // groups of four lanes in a warp. All hold the same columns, of different rows
-
-// Each lane brings 8 values, and quad q gets the sums of the q-th. Exchanging half of what is left at each step takes 7
-// shuffles, where 8 separate sums take 24.
-__device__ inline float sum_over_quads(float (&values)[QUADS]) {
-#pragma unroll
-  for (int half = QUADS / 2; half > 0; half /= 2) {
-    const bool upper = threadIdx.x / 4 & half;
-#pragma unroll
-    for (int index = 0; index < half; ++index) {
-      const float received = __shfl_xor_sync(ALL_LANES, upper ? values[index] : values[half + index], 4 * half);
-      values[index] = (upper ? values[half + index] : values[index]) + received;
-    }
-  }
-  return values[0];
-}
-
-// The moments of a warp's first `rows` rows, in the thread's columns from `first` on. Quad q gets the q-th column's.
-template <class Product>
-__device__ inline Moments moments_of(Product& product, int first, int rows) {
-  const int quad = threadIdx.x % WARP / 4;
-  float own_origin = 0;
-  float sums[QUADS] = {};
-  float squares[QUADS] = {};
-#pragma unroll
-  for (int column = 0; column < QUADS; ++column) {
-    const float origin = __shfl_sync(ALL_LANES, product.at(0, first + column), threadIdx.x % 4);
-    if (column == quad) own_origin = origin;
-#pragma unroll
-    for (int row = 0; row < Product::OWN_ROWS; ++row) {
-      const float counts = quad * Product::OWN_ROWS + row < rows;  // the other rows hold 0
-      const float distance = product.at(row, first + column) - counts * origin;
-      sums[column] += distance;
-      squares[column] += distance * distance;
-    }
-  }
-  const float sum = sum_over_quads(sums);
-  const float mean = sum * __fdividef(1, max(rows, 1));
-  return {float(rows), own_origin, mean, sum_over_quads(squares) - sum * mean};
-}
+#include "library/gemm/column_moments.cuh"
 
 // Fills `partials[channel][part]`, where each consumer warp is a part, and counts the batch.
 template <class Layer, class Tile>
@@ -64,10 +24,10 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
 
   Moments kept[KEPT] = {};
   Conv::run(x, packed, nullptr, shape, [&](auto& product, int own_position, auto columns) {
-    const int rows = max(0, min(shape.positions - (own_position - quad * Conv::RUN), WARP_ROWS));
+    const auto counts = [&](int row) { return own_position + row < shape.positions; };
 #pragma unroll
     for (int index = 0; index < KEPT; ++index) {
-      kept[index] = merge(kept[index], moments_of(product, index * QUADS, rows));
+      kept[index] = merge(kept[index], moments_of(product, index * QUADS, counts));
     }
 
     const bool is_last_tile = own_position / Tile::POSITIONS + row_blocks >= ceil_div(shape.positions, Tile::POSITIONS);
@@ -107,6 +67,6 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
       const int four = own / 4 * 4 + threadIdx.x % 4;
       product.at(row, own) = product.at(row, own) * slopes[four][own % 4] + intercepts[four][own % 4];
     });
-    Epilogue<Layer, typename Conv::Product>{product, shape, own_position, columns}.write(nullptr, y);
+    Epilogue<Layer, typename Conv::Product>{product, shape, own_position, columns}.write({nullptr, nullptr, nullptr, y});
   });
 }

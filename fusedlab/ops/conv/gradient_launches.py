@@ -1,0 +1,64 @@
+"""A convolution's gradients, on tensors in any layout. The arguments are as in launches.py."""
+
+import functools
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from fusedlab.ops.batchnorm.launches import channel_sums
+from fusedlab.ops.conv import direct_plans, gradient_plans, tiled_plans
+from fusedlab.ops.conv.geometry import Layer, Sizes
+from fusedlab.ops.conv.launches import describe, is_channels_last, layout, memory_of, plan, weight_memory
+from fusedlab.ops.conv.plans import Operands, WeightGradient
+from fusedlab.ops.conv.tiers import convolution_tier, weight_gradient_tier
+from fusedlab.ops.replay import empty
+from fusedlab.ops.shipped import PLANS
+from fusedlab.ops.target import card_of
+from fusedlab.runtime.gpu import Card
+
+
+def conv_input_gradient(dy: Tensor, x: Tensor, weight: Tensor, geometry: Sequence[int], precision: str) -> Tensor:
+    """`x` gives only its shape and layout."""
+    last = is_channels_last(x, weight)
+    layer, sizes, _ = describe(x.shape, weight.shape, tuple(geometry), last)
+    layer, dx = layer.transposed(), empty(x, x.shape, layout(last))
+    card, (weight, strides) = card_of(x), weight_memory(weight)
+    tier = convolution_tier(layer, card, precision)
+    convolve = plan(layer, sizes.transposed(), strides, True, tier, card)
+    convolve(Operands(memory_of(dy, last), weight, memory_of(dx, last)))
+    return dx
+
+
+def conv_weight_gradient(
+    dy: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    table: Tensor | None,
+    geometry: Sequence[int],
+    precision: str,
+    for_bias: bool,
+    before: str = "",
+) -> tuple[Tensor, Tensor]:
+    """The weight's gradient, and the bias's, which is empty unless `for_bias`. `table` is for the norm in `before`."""
+    last, card = is_channels_last(x, weight), card_of(x)
+    layer, sizes, _ = describe(x.shape, weight.shape, tuple(geometry), last)
+    layer = layer._replace(before=before, bias=for_bias)
+    compute = _weight_gradient_plan(layer, sizes, weight_gradient_tier(layer, card, precision), card)
+    dweight, dbias = compute(memory_of(x, last), memory_of(dy, last), table)
+    if dbias is None:
+        dbias = conv_bias_gradient(dy) if for_bias else empty(x, [0])
+    return dweight.view(weight.shape), dbias
+
+
+def conv_bias_gradient(dy: Tensor) -> Tensor:
+    return channel_sums(memory_of(dy, True).flatten(0, 2) if is_channels_last(dy) else dy)
+
+
+@functools.lru_cache(PLANS)
+def _weight_gradient_plan(layer: Layer, sizes: Sizes, tier: str, card: Card) -> WeightGradient:
+    if tier == "direct":
+        return direct_plans.weight_gradient(layer, sizes, card)
+    if tier == "wgmma":
+        return gradient_plans.weight_gradient(layer, sizes, card)
+    tier = "wmmax3" if tier == "wgmmax3" else tier  # wgmma has no split gradient
+    return tiled_plans.weight_gradient(layer, sizes, tier, card)

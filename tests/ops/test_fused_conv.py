@@ -1,0 +1,123 @@
+"""One launch of y = after(conv(before(x)) + bias), its moments and its weight gradient, against float64."""
+
+from typing import NamedTuple
+
+import pytest
+import torch
+from support.layers import Target, assert_close
+from torch.nn import functional
+
+from fusedlab.ops import chain
+from fusedlab.ops.batchnorm.launches import RunningStats
+from fusedlab.ops.conv import gradient_launches, launches
+from fusedlab.ops.conv.plans import made
+
+
+class Case(NamedTuple):
+    x: tuple[int, ...]
+    weight: tuple[int, ...]
+    before: str = ""
+    after: str = ""
+    padding: tuple[int, ...] = (0, 0, 0, 0)  # left, right, top, bottom
+    stride: int = 1
+    dilation: int = 1
+    channels_last: bool = False
+    adds_input: bool = False
+    bias: float = 0.0  # its mean
+
+    @property
+    def geometry(self):
+        groups, of_y = self.x[1] // self.weight[1], len(self.x) == 4
+        stride_y, dilation_y = (self.stride, self.dilation) if of_y else (1, 1)
+        return launches.Geometry(groups, stride_y, self.stride, dilation_y, self.dilation, *self.padding)
+
+
+SAME = (1, 1, 1, 1)
+SMALL = {
+    "odd rows": Case((3, 10, 9, 21), (12, 5, 2, 3), "norm sigmoid", "norm add silu", (1, 1, 0, 1)),
+    "channels last": Case((2, 8, 3, 5), (40, 8, 3, 1), "relu norm", "gelu add norm", (0, 0, 1, 1), channels_last=True),
+}
+LARGE = {
+    "resnet": Case((32, 128, 28, 28), (128, 128, 3, 3), "norm relu", "norm add relu", SAME),
+    "resnet, last": Case((32, 128, 28, 28), (128, 128, 3, 3), "norm relu", "norm add relu", SAME, channels_last=True),
+    "small images": Case((5, 512, 7, 7), (512, 512, 3, 3), "norm relu", "norm add relu", SAME),
+    "strided": Case((9, 48, 61, 59), (200, 48, 3, 3), "gelu norm", "add tanh", SAME, stride=2),
+    "grouped": Case((7, 72, 33, 36), (144, 24, 3, 3), "norm mish", "norm", SAME),
+    "skip": Case((9, 96, 3001), (96, 96, 7), "norm gelu", "add norm elu", (12, 12, 0, 0), dilation=4, adds_input=True),
+    "many taps": Case((6, 32, 5000), (32, 32, 41), "norm leaky_relu(0.2)", "", (40, 40, 0, 0), dilation=2),
+    "wide": Case((4, 64, 40, 40), (1000, 64, 1, 1), "", "norm hardswish"),
+    "far mean": Case((64, 128, 2500), (128, 128, 7), bias=1e4),
+}
+
+
+def running_stats(links, channels, device):
+    if not chain.has(links, "norm"):
+        return None
+    mean, variance, gain, shift = torch.rand(4, channels, device=device).add(0.5).unbind()
+    return RunningStats(mean.clone(), variance.clone(), gain.clone(), shift.clone(), 1e-5)
+
+
+def exactly(links, value, stats, residual=None):
+    def normalize(value):
+        return functional.batch_norm(value, *(tensor.double() for tensor in stats[:4]), eps=stats.eps)
+
+    return chain.reference(links, value, normalize, residual)
+
+
+def check(case, target, weight_gradient=True):
+    device, geometry, rank = target.device, case.geometry, len(case.x) - 2
+    layout, shape = launches.layout(case.channels_last), geometry.output_shape(case.x, case.weight)
+    x, dy, residual = (torch.randn(s, device=device).to(memory_format=layout) for s in (case.x, shape, shape))
+    weight, bias = torch.randn(case.weight, device=device), torch.randn(shape[1], device=device) + case.bias
+    weight /= weight[0].numel() ** 0.5
+    residual = x if case.adds_input else residual if chain.has(case.after, "add") else None
+    before, after = running_stats(case.before, case.x[1], device), running_stats(case.after, shape[1], device)
+    batches = torch.tensor(3, device=device)
+    fused = {"before": case.before, "before_table": before, "after": case.after, "after_table": after}
+    with target.running():
+        y, partials = launches.forward(
+            x, weight, bias, geometry, "conv", **fused, residual=residual, moments=True, batches=batches
+        )
+
+    exact_weight = weight.double().requires_grad_()
+    padded = functional.pad(exactly(case.before, x.double(), before), case.padding[: 2 * rank])
+    convolve = functional.conv1d if rank == 1 else functional.conv2d
+    raw = convolve(padded, exact_weight, bias.double(), case.stride, 0, case.dilation, geometry.groups)
+    expected = exactly(case.after, raw, after, None if residual is None else residual.double())
+    assert_close(y.double() - case.bias, expected - case.bias, 2 * target.tolerance)
+    assert batches.item() == 3 + (partials is not None)
+    if partials is not None:
+        count, origin, mean, m2 = partials.double().unbind(-1)
+        stored = y.double().transpose(0, 1).flatten(1)
+        gap = origin + mean - stored.mean(1, keepdim=True)
+        assert count.sum(1).tolist() == [stored.shape[1]] * shape[1]
+        assert (count * gap).sum(1).abs().max() < 1e-5 * stored.shape[1]
+        assert_close((m2 + count * gap**2).sum(1) / count.sum(1), stored.var(1, correction=0), 1e-5, "variance")
+    if weight_gradient:
+        with target.running():
+            found, _ = gradient_launches.conv_weight_gradient(
+                dy, x, weight, made(before), geometry, "conv", False, case.before
+            )
+        assert_close(found, torch.autograd.grad(raw, exact_weight, dy.double())[0], 2 * target.tolerance, "dweight")
+    return partials
+
+
+@pytest.mark.parametrize("case", SMALL)
+def test_chains_around_a_convolution_on_hopper(case, device):
+    assert check(SMALL[case], Target(device, "wgmma"), weight_gradient=case == "odd rows") is not None
+
+
+def test_chains_on_the_direct_kernels(default):
+    check(Case((1, 10, 3, 5), (12, 5, 2, 2), "norm sigmoid", "norm add silu", SAME), default)
+
+
+def test_moments_survive_a_large_mean(device):
+    case = Case((3, 8, 201), (16, 8, 2), bias=1e4)
+    assert check(case, Target(device, "wgmma"), weight_gradient=False) is not None
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tier", ["wgmma", "wmma"])
+@pytest.mark.parametrize("case", LARGE)
+def test_large_layers(case, tier):
+    check(LARGE[case], Target("cuda", tier))
