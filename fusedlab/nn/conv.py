@@ -16,13 +16,11 @@ from fusedlab.nn._support import (
     tensor_fallback_reason,
     type_fallback_reason,
 )
-from fusedlab.ops.conv.launches import Geometry, is_channels_last
+from fusedlab.nn.heuristics import lone_conv_skip_reason
+from fusedlab.ops.conv.launches import Geometry
 from fusedlab.ops.conv.op import convolve
 from fusedlab.ops.shipped import PLANS
-from fusedlab.runtime import gpu
-from fusedlab.runtime.torch_internals import constant_when_compiled, edge_padding, plain_convolution, weight_and_bias
-
-CHANNELS_LAST_REASON = "on channels_last tensors it is no faster than PyTorch's"
+from fusedlab.runtime.torch_internals import edge_padding, plain_convolution, weight_and_bias
 
 
 class _Convolution(nn.Module):
@@ -40,10 +38,13 @@ class _Convolution(nn.Module):
         if not (reason := type_fallback_reason(input, weight, bias)):
             unbatched = input.dim() == weight.dim() - 1
             x = input.unsqueeze(0) if unbatched else input
-            geometry, _, positions = checked_fit(read_conv(self), x, weight, bias)
+            geometry, out_shape, positions = checked_fit(read_conv(self), x, weight, bias)
             reason = tensor_fallback_reason(x, (weight, bias), positions)
-        if reason := reason or (_placement_skip_reason(weight) if self.chosen_by_fuse else None):
+        if reason:
             fall_back("conv1d" if isinstance(self, nn.Conv1d) else "conv2d", reason)
+            return plain_convolution(self, input, weight, bias)
+        if self.chosen_by_fuse and (reason := lone_conv_skip_reason(x, weight, bias, out_shape)):
+            fall_back("choice", reason)
             return plain_convolution(self, input, weight, bias)
         if self.padding_mode != "zeros":
             fall_back("pad", f"the kernels pad with zeros, so PyTorch adds the {self.padding_mode} padding first")
@@ -163,17 +164,3 @@ def _fit(
 
 
 _cached_fit = functools.lru_cache(PLANS)(_fit)
-
-
-def _placement_skip_reason(weight: Tensor) -> str | None:
-    """The part of `fuse`'s choice that `model.to` can change afterwards, and so is made on every call."""
-    if is_channels_last(weight):
-        return CHANNELS_LAST_REASON
-    if weight.is_cuda and not _is_hopper(weight.get_device()):
-        return "without Hopper's wgmma, a convolution alone is no faster than PyTorch's"
-    return None
-
-
-@constant_when_compiled
-def _is_hopper(index: int) -> bool:
-    return gpu.card(index).arch == "sm_90a"

@@ -147,6 +147,14 @@ def constant_when_compiled(function: _Function) -> _Function:
     return function
 
 
+_tracing_context = _find("_guards.TracingContext.try_get") or (lambda: None)
+
+
+def is_compiling() -> bool:
+    """Also inside a backend, where `torch.compiler.is_compiling` of torch 2.11 is False."""
+    return torch.compiler.is_compiling() or _tracing_context() is not None
+
+
 _in_a_module = vars(nn.Module()).keys()
 _keeps_members = _in_a_module >= {"_modules", "_parameters", "_buffers"}
 _any_global_hook = _find("nn.modules.module._has_any_global_hook")

@@ -13,8 +13,7 @@ from torch.nn.utils._per_sample_grad import call_for_per_sample_grads
 from torch.utils.flop_counter import FlopCounterMode
 
 import fusedlab
-from fusedlab.nn import Conv1d, conv
-from fusedlab.runtime import gpu
+from fusedlab.nn import Conv1d
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::UserWarning", "ignore::torch.jit.TracerWarning"
@@ -109,24 +108,3 @@ def test_per_sample_gradients(name):
     for (key, parameter), expected in zip(module.named_parameters(), zip(*each, strict=True), strict=True):
         for got in (mapped[key], parameter.grad_sample):
             assert_close(got, torch.stack(expected), 5 * EXACT, key)
-
-
-@pytest.mark.parametrize(("capability", "loses"), [((8, 0), True), ((9, 0), False)])
-def test_a_lone_convolution_is_judged_by_the_gpu_that_it_runs_on(capability, loses, monkeypatch):
-    class OnGpu(torch.Tensor):
-        is_cuda = True
-
-    monkeypatch.setattr(gpu, "card", lambda _: gpu.Card(capability, 1, 1))
-    assert bool(conv._placement_skip_reason(torch.empty(16, 16, 3).as_subclass(OnGpu))) == loses
-
-
-def test_moving_a_model_after_fuse_chooses_as_moving_it_before():
-    def launches(model):
-        with fusedlab.simulate("sm_75"), fusedlab.record() as log:
-            model(torch.randn(1, 16, 3, 3))
-        return len(log.launches)
-
-    last = {"memory_format": torch.channels_last}
-    assert launches(fusedlab.fuse(nn.Conv2d(16, 16, 2))) > 0
-    assert launches(fusedlab.fuse(nn.Conv2d(16, 16, 2)).to(**last)) == 0
-    assert launches(fusedlab.fuse(nn.Conv2d(16, 16, 2).to(**last))) == 0

@@ -7,10 +7,9 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 from fusedlab.nn import BatchNorm1d, Conv1d, Conv2d, DilatedResidualBlock, LinearScaleBatchNorm
-from fusedlab.nn.fusion import heuristics
 from fusedlab.nn.fusion.binding import unbind
 from fusedlab.nn.fusion.forward import fuse_forward
-from fusedlab.nn.fusion.patterns import Findings
+from fusedlab.nn.fusion.rewriting import Findings
 from fusedlab.nn.fusion.steps import Untraceable
 from fusedlab.nn.fusion.tracing import CONTAINERS
 from fusedlab.nn.plain import PlainBlock, PlainLinear
@@ -26,13 +25,17 @@ _OURS: dict[type[nn.Module], type[nn.Module]] = {
     LinearScaleBatchNorm: PlainLinear,
 }
 _OUR_CONVS: dict[type[nn.Module], type[nn.Module]] = {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d}
+_CONVS, _NORMS = (nn.Conv1d, nn.Conv2d), (nn.BatchNorm1d, nn.BatchNorm2d)
+
+_THE_BACKEND = 'Try torch.compile(model, backend="fusedlab")'
+_NEVER_SEEN = f"no forward of its parent calls it. {_THE_BACKEND}"
 
 
 def fuse(model: _Model, *, verbose: bool = False) -> _Model:
-    """Moves the parts of `model` that our kernels run exactly and faster onto them, in place, and returns `model`.
+    """Moves the parts of `model` that our kernels can run onto them, in place, and returns `model`.
 
-    Its parameters, buffers and `state_dict` stay as they are. `verbose` prints what was replaced, and what was left
-    and why.
+    Each call then takes the kernels where they pay at its sizes. The parameters, buffers and `state_dict` stay as they
+    are. `verbose` prints what was replaced, and what was left and why.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"fuse takes a torch.nn.Module, not a {type(model).__name__}")
@@ -42,14 +45,14 @@ def fuse(model: _Model, *, verbose: bool = False) -> _Model:
     for path, module in model.named_modules():
         if type(module) in _OURS:
             outcome = "already runs on our kernels"
-        elif module in findings.fused:
+        elif findings.fused.get(module):
             outcome = f"fused {findings.fused[module]}"
-        elif module in ours or module in findings.absorbed:
+        elif module in ours or module in findings.fused:
             continue
-        elif isinstance(module, nn.BatchNorm1d):
-            outcome = f"left: {findings.left.get(module, heuristics.LONE_NORM_REASON)}"
-        elif isinstance(module, nn.Conv1d | nn.Conv2d):
-            outcome = _replace_conv(module)
+        elif isinstance(module, _NORMS):
+            outcome = f"left: {findings.left.get(module, _NEVER_SEEN)}"
+        elif isinstance(module, _CONVS):
+            outcome = _replace_conv(module, findings.left.get(module))
         else:
             continue
         if verbose:
@@ -87,32 +90,30 @@ def _fuse_forwards(modules: list[nn.Module]) -> Findings:
     """`modules` has parents first. A parent traces through its Sequentials, so its findings replace theirs."""
     everything = Findings()
     for module in reversed(modules):
-        if type(module).forward is nn.Module.forward or not (norms := list(_traceable_norms(module))):
+        if type(module).forward is nn.Module.forward or not (layers := list(_traceable_layers(module))):
             continue
         try:
             findings = fuse_forward(module)
         except Untraceable as reason:
-            findings = Findings(left=dict.fromkeys(norms, f"{type(module).__name__}.forward {reason}"))
+            unseen = [layer for layer in layers if layer not in everything.left]
+            findings = Findings(left=dict.fromkeys(unseen, f"{type(module).__name__}.forward {reason}. {_THE_BACKEND}"))
         everything.fused |= findings.fused
         everything.left |= findings.left
-        everything.absorbed |= findings.absorbed
     return everything
 
 
-def _traceable_norms(module: nn.Module) -> Iterator[nn.Module]:
+def _traceable_layers(module: nn.Module) -> Iterator[nn.Module]:
     for child in module.children():
-        if isinstance(child, nn.BatchNorm1d):
+        if isinstance(child, _CONVS + _NORMS):
             yield child
         elif isinstance(child, CONTAINERS):
-            yield from _traceable_norms(child)
+            yield from _traceable_layers(child)
 
 
-def _replace_conv(conv: nn.Conv1d | nn.Conv2d) -> str:
+def _replace_conv(conv: nn.Conv1d | nn.Conv2d, why_alone: str | None) -> str:
     """Only the class changes, so the layer keeps its hooks, and its place in whatever holds it."""
     if type(conv) not in _OUR_CONVS or "forward" in conv.__dict__:
-        return "left: it is a subclass, is parametrized, or has a forward of its own"
-    if reason := heuristics.lone_conv_skip_reason(conv):
-        return f"left: {reason}"
+        return f"left: it is a subclass, is parametrized, or has a forward of its own. {_THE_BACKEND}"
     conv.__class__ = _OUR_CONVS[type(conv)]  # type: ignore[assignment]
     vars(conv).update(precision=None, chosen_by_fuse=True)
-    return "replaced"
+    return f"replaced, but fused with nothing: {why_alone}" if why_alone else "replaced"

@@ -14,12 +14,13 @@ import torch
 from torch import nn
 
 from fusedlab.nn._support import fall_back
-from fusedlab.nn.block import norm_relu_conv
 from fusedlab.nn.fusion.binding import bind, is_bound, module_of, unbind
-from fusedlab.nn.fusion.patterns import Findings, rewrite
+from fusedlab.nn.fusion.choice import run_what_pays
+from fusedlab.nn.fusion.rewriting import Findings, is_plain, rewrite
 from fusedlab.nn.fusion.steps import Untraceable, literal, names_in
 from fusedlab.nn.fusion.tracing import Trace, only_chains, trace
 from fusedlab.nn.linear import linear_scale_norm
+from fusedlab.nn.run import Add
 from fusedlab.runtime.torch_internals import children_of, constant_when_compiled
 
 # It takes any arguments, as the class's `forward` may come to take others.
@@ -146,9 +147,11 @@ _NAMESPACE: dict[str, Any] = {
     "operator": operator,
     "inf": math.inf,
     "nan": math.nan,
-    "norm_relu_conv": norm_relu_conv,
+    "Add": Add,
+    "run_what_pays": run_what_pays,
     "linear_scale_norm": linear_scale_norm,
     "children_of": children_of,
+    "is_plain": is_plain,
     "module_of": module_of,
     "only_chains": only_chains,
     "same": _same,

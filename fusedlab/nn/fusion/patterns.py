@@ -1,145 +1,155 @@
-"""Finds the runs of steps that a fused function can replace. Every such run has one BatchNorm1d."""
+"""The patterns, for `fuse` and the backend alike.
 
-from collections import Counter
+A run is a straight line of layers, each of which is the only reader of the one before. It is replaced by one call,
+which stands where its last step stood. There are two kinds:
+
+- convolutions, BatchNorms, activations and residual additions, in any order, with any dropout or identity in between;
+- a linear layer, a scale and a BatchNorm.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from torch import nn
+from fusedlab.nn.fusion.layers import Layer, layer_of
+from fusedlab.nn.fusion.steps import Name, Step
 
-from fusedlab.nn.block import children_fallback_reason, layout_fallback_reason
-from fusedlab.nn.conv import read_conv
-from fusedlab.nn.fusion import heuristics
-from fusedlab.nn.fusion.steps import Name, Step, names_in
-from fusedlab.nn.fusion.tracing import Trace
-from fusedlab.nn.linear import linear_children_fallback_reason
-
-_RELUS = (".relu", ".relu_", "torch.relu", "torch.relu_", "torch.nn.functional.relu", "torch.nn.functional.relu_")
-# Each with the operator that does the same when the fused function falls back.
-_ADDS = dict.fromkeys(("operator.add", "torch.add", ".add"), "add") | dict.fromkeys(("operator.iadd", ".add_"), "iadd")
-_MULS = dict.fromkeys(("operator.mul", "torch.mul", ".mul"), "mul") | dict.fromkeys(("operator.imul", ".mul_"), "imul")
-# A fused call stands where its last step stood, so whatever it moves past must change nothing.
+_FIRST = ("conv", "norm", "activation")
+_IDLE = ("identity", "dropout")
+_LINEAR = ["linear", "scale", "norm"]
+# A run may move past these, and past layers that change nothing in place.
 _NO_SIDE_EFFECTS = (
     *("getattr", "operator.getitem", "operator.neg", "operator.add", "operator.sub", "operator.mul"),
-    *("operator.truediv", ".size", ".view", ".reshape", ".unsqueeze", ".exp", ".sigmoid", "torch.exp", "torch.sigmoid"),
+    *("operator.truediv", ".size", ".item", ".view", ".reshape", ".unsqueeze", ".flatten", ".mean", ".exp"),
+    *("torch.exp", "torch.cat", "torch.nn.functional.pad", "torch.nn.functional.interpolate"),
+    *(f"torch.nn.functional.{kind}_pool{rank}d" for kind in ("max", "avg") for rank in (1, 2)),
 )
 
 
 @dataclass
-class Findings:
-    fused: dict[nn.Module, str] = field(default_factory=dict)  # by BatchNorm, the pattern
-    left: dict[nn.Module, str] = field(default_factory=dict)  # by BatchNorm, the reason
-    absorbed: set[nn.Module] = field(default_factory=set)  # the convolutions in a fused run
+class Member:
+    step: Step
+    layer: Layer
+    operand: Any = None  # the residual, or the scale
+    # The names of its result: after a step in place, those of the step's input too.
+    results: list[Name] = field(default_factory=list)
 
 
-class _Unfit(Exception):
-    """The pattern is there, but must stay."""
+@dataclass
+class Run:
+    members: list[Member]
+    end: str | None = None  # why the layer after it is not part of it
+
+    @property
+    def input(self) -> Any:
+        return self.members[0].layer.arguments["input"]
+
+    @property
+    def kinds(self) -> list[str]:
+        return [member.layer.kind for member in self.members]
+
+    @property
+    def is_linear(self) -> bool:
+        return self.kinds == _LINEAR
 
 
-def rewrite(trace: Trace) -> Findings:
-    """Puts fused calls in place of the runs in `trace.steps`."""
-    findings = Findings()
-    for step in list(trace.steps):
-        if isinstance(step.module, nn.BatchNorm1d) and _is_unary(step):
-            flow = _Dataflow(trace)
-            try:
-                if pattern := _norm_relu_conv(flow, step, findings) or _linear_scale_norm(flow, step):
-                    findings.fused[step.module] = pattern
-            except _Unfit as reason:
-                findings.left[step.module] = str(reason)
-    return findings
+def describe(members: Sequence[Member]) -> str:
+    """Such as "Conv2d -> BatchNorm2d + residual -> ReLU"."""
+    joints = [" + " if member.layer.kind == "add" else " -> " for member in members]
+    return "".join(joint + member.layer.label for joint, member in zip(joints, members, strict=True)).lstrip(" +->")
 
 
-class _Dataflow:
-    """Which steps produce and consume each value."""
+class Finder:
+    """`refusal` gives the reason that a layer cannot be part of any run, or None."""
 
-    def __init__(self, trace: Trace) -> None:
-        self._steps = trace.steps
-        self._uses = Counter([*names_in(trace.returned), *(name for step in trace.steps for name in step.reads)])
+    def __init__(
+        self, steps: Sequence[Step], returned: Sequence[Name], refusal: Callable[[Step, Layer], str | None]
+    ) -> None:
+        self._steps, self._returned = list(steps), returned
+        self._places = {step: place for place, step in enumerate(steps)}
+        self.layers = {step: layer for step in steps if (layer := layer_of(step))}
+        self.refused = {step: why for step, layer in self.layers.items() if (why := refusal(step, layer))}
+        self._claimed: set[Step] = set()
+        self._readers: dict[Name, list[Step]] = defaultdict(list)
+        for step in steps:
+            for name in step.reads:
+                self._readers[name].append(step)
 
-    def consumers(self, step: Step) -> list[Step]:
-        return [other for other in self._steps if step.result in other.reads]
+    def runs(self) -> list[Run]:
+        """Each as long as it can be. If two meet in an addition, the one that began first goes on."""
+        found = []
+        for step, layer in self.layers.items():
+            if step in self._claimed or step in self.refused or layer.in_place:  # its input is not the run's to change
+                continue
+            if layer.kind in (*_FIRST, "linear") and (run := self._run_from(Member(step, layer, None, [step.result]))):
+                self._claimed.update(member.step for member in run.members)
+                found.append(run)
+        return found
 
-    def producers(self, step: Step) -> list[Step]:
-        return [other for other in self._steps if other.result in step.arguments]
+    def uses(self, name: Name) -> int:
+        return len(self._readers[name]) + self._returned.count(name)
 
-    def obstacle(self, run: list[Step]) -> str | None:
-        if any(self._uses[step.result] > 1 for step in run[:-1]):
-            return "a result in between is used twice"
-        between = self._steps[self._steps.index(run[0]) : self._steps.index(run[-1])]
-        if any(step not in run and step.target not in _NO_SIDE_EFFECTS for step in between):
-            return "a step in between might change a tensor in place"
+    def passed(self, members: Sequence[Member]) -> list[Step]:
+        """The steps that these move past."""
+        own = [member.step for member in members]
+        return [step for step in self._steps[self._places[own[0]] : self._places[own[-1]]] if step not in own]
+
+    def _run_from(self, first: Member) -> Run | None:
+        run = Run([first])
+        while not run.is_linear and (member := self._next(run)):
+            run.members.append(member)
+        if first.layer.kind == "linear":
+            return run if run.is_linear else None
+        while run.kinds[-1] in _IDLE:
+            run.members.pop()
+        return run if {"conv", "norm"} & set(run.kinds) else None
+
+    def _next(self, run: Run) -> Member | None:
+        last = run.members[-1]
+        later = (step for name in last.results for step in self._readers[name])
+        readers = sorted((s for s in later if self._places[s] > self._places[last.step]), key=self._places.__getitem__)
+        if not readers or not (member := self._as_member(readers[0], run)):
+            return None
+        step, layer = member.step, member.layer
+        if layer.in_place and step.module is None and readers.count(step) == 1:  # a module may stop being in place
+            member.results += last.results
+        elif len(readers) > 1 or any(name in self._returned for name in last.results):
+            run.end = f"the input of the next {layer.label} is used twice"
+        if not run.end and (reason := self.refused.get(step)):
+            run.end = f"the next {layer.label} is left: {reason}"
+        run.end = run.end or self._crossing_reason([*run.members, member])
+        return None if run.end else member
+
+    def _as_member(self, step: Step, run: Run) -> Member | None:
+        if (layer := self.layers.get(step)) is None or step in self._claimed:
+            return None
+        if run.kinds[0] == "linear":
+            fits = layer.kind == _LINEAR[len(run.members)]
+        else:
+            fits = layer.kind in (*_FIRST, *_IDLE) or (layer.kind == "add" and bool({"conv", "norm"} & set(run.kinds)))
+        names, first, second = run.members[-1].results, layer.arguments["input"], layer.arguments.get("other")
+        if fits and first in names:
+            return Member(step, layer, second, [step.result])
+        if fits and second in names and not layer.in_place:
+            return Member(step, layer, first, [step.result])
         return None
 
-    def replace(self, run: list[Step], target: str, *arguments: object) -> None:
-        self._steps[self._steps.index(run[-1])] = Step(run[-1].result, target, arguments)
-        for step in run[:-1]:
-            self._steps.remove(step)
-
-
-def _norm_relu_conv(flow: _Dataflow, norm: Step, findings: Findings) -> str | None:
-    runs = [
-        (relu, conv, conv.module)
-        for relu in flow.consumers(norm)
-        for conv in flow.consumers(relu)
-        if _is_relu(relu) and isinstance(conv.module, nn.Conv1d) and _is_unary(conv)
-    ]
-    if not runs or norm.module is None:
+    def _crossing_reason(self, members: Sequence[Member]) -> str | None:
+        statistics = [_statistics(member.step, member.layer) for member in members if member.layer.kind == "norm"]
+        for step in self.passed(members):
+            layer = self.layers.get(step)
+            if layer is None:
+                harmless = step.target in _NO_SIDE_EFFECTS and "out" not in step.keywords
+            elif layer.kind == "norm":
+                harmless = _statistics(step, layer) not in statistics
+            else:  # two dropouts must draw their random numbers in the same order
+                harmless = not layer.in_place and layer.kind != "dropout"
+            if not harmless or (step.module is not None and step in self.refused):
+                return f"a step before the next {members[-1].layer.label} might change a tensor in place"
         return None
-    relu, conv, layer = runs[0]
-    run = [norm, relu, conv]
-    if reason := (
-        children_fallback_reason(norm.module, relu.module, layer)
-        or layout_fallback_reason(read_conv(layer))
-        or flow.obstacle(run)
-        or heuristics.fused_conv_skip_reason(layer)
-    ):
-        raise _Unfit(reason)
-    findings.absorbed.add(layer)
-    arguments = (norm.arguments[0], Name(norm.target), None if relu.module is None else Name(relu.target))
-    for add in flow.consumers(conv):
-        residual = _other_operand(add, conv, _ADDS)
-        if isinstance(residual, Name) and not flow.obstacle([*run, add]):
-            adding = Name(f"operator.{_ADDS[add.target]}")
-            flow.replace([*run, add], "norm_relu_conv", *arguments, Name(conv.target), residual, None, adding)
-            return "BatchNorm1d -> ReLU -> Conv1d + residual"
-    flow.replace(run, "norm_relu_conv", *arguments, Name(conv.target), None)
-    return "BatchNorm1d -> ReLU -> Conv1d"
 
 
-def _linear_scale_norm(flow: _Dataflow, norm: Step) -> str | None:
-    runs = [
-        (linear, product, scale)
-        for product in flow.producers(norm)
-        for linear in flow.producers(product)
-        if isinstance(linear.module, nn.Linear) and _is_unary(linear)
-        if isinstance(scale := _other_operand(product, linear, _MULS), Name | int | float)
-    ]
-    if not runs:
-        return None
-    linear, product, scale = runs[-1]
-    run, multiplying = [linear, product, norm], Name(f"operator.{_MULS[product.target]}")
-    assert linear.module is not None and norm.module is not None
-    if reason := linear_children_fallback_reason(linear.module, norm.module) or flow.obstacle(run):
-        raise _Unfit(reason)
-    arguments = (linear.arguments[0], Name(linear.target), scale, Name(norm.target))
-    flow.replace(run, "linear_scale_norm", *arguments, None, multiplying)
-    return "Linear -> scale -> BatchNorm1d"
-
-
-def _is_unary(step: Step) -> bool:
-    return len(step.arguments) == 1 and not step.keywords
-
-
-def _is_relu(step: Step) -> bool:
-    if step.module is not None:
-        return isinstance(step.module, nn.ReLU) and _is_unary(step)
-    return step.target in _RELUS and len(step.arguments) == 1
-
-
-def _other_operand(step: Step, producer: Step, operators: dict[str, str]) -> object:
-    """What `step` combines with `producer`'s result, or None. In place, only that result may be the one to change."""
-    if step.target not in operators or len(step.arguments) != 2 or step.keywords:
-        return None
-    first, second = step.arguments
-    if first == producer.result:
-        return second
-    return first if second == producer.result and not operators[step.target].startswith("i") else None
+def _statistics(step: Step, norm: Layer) -> object:
+    """What stands for the running statistics, which two calls must update in order."""
+    return step.module or norm.arguments.get("running_mean") or step

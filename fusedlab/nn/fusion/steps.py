@@ -14,7 +14,6 @@ from torch.overrides import resolve_name
 _CONSTANTS = (bool, int, float, str, type(None), type(...), torch.dtype, torch.memory_format)
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor")
 _OTHERS = ("neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne", "getitem", "setitem")
-_RETURN_THEIR_INPUT = (".relu_", ".add_", ".mul_", "torch.relu_", "torch.nn.functional.relu_")
 
 
 class Untraceable(Exception):
@@ -59,8 +58,6 @@ class Symbol:
         step = Step(Name(f"_{len(steps)}"), target, Symbol._named(arguments), Symbol._named(keywords))
         step.source()  # refuses an argument that cannot be written down
         steps.append(step)
-        if target in _RETURN_THEIR_INPUT or (target.endswith(".relu") and keywords.get("inplace") is True):
-            arguments[0].__name = step.result
         return Symbol(steps, step.result)
 
     @staticmethod

@@ -38,7 +38,7 @@ def is_fused(model, x):
     """On the CPU, only a fused `forward` has a fallback to report."""
     with fusedlab.record() as log:
         model(x)
-    return [fallback.op for fallback in log.fallbacks] == ["norm_relu_conv"]
+    return [fallback.op for fallback in log.fallbacks] == ["run"]
 
 
 @pytest.mark.parametrize("how", COPIES)

@@ -7,17 +7,17 @@ import pytest
 import torch
 from support.cases import Unit, assert_same_step, case, exact_step, kernels_in, step
 from support.layers import EXACT, Target
-from support.resnet import resnet18
 from support.written import Written, fuse_and_report
 from torch import nn
 from torch.nn import functional as F
 
 import fusedlab
-from fusedlab.bench.networks import SpliceNet
-from fusedlab.nn.fusion.heuristics import LONE_NORM_REASON
+from fusedlab.bench.networks import ResNet, SpliceNet
 
 CHAIN, RESIDUAL = "fused BatchNorm1d -> ReLU -> Conv1d", "fused BatchNorm1d -> ReLU -> Conv1d + residual"
 LINEAR = "fused Linear -> scale -> BatchNorm1d"
+IN_BETWEEN = ", and no further: a step before the next residual might change a tensor in place"
+TWICE = ", and no further: the input of the next residual is used twice"
 SIMULATOR = Target("cpu", "fp32")
 
 
@@ -65,11 +65,11 @@ FORWARDS = {
     "torch.relu and +": (lambda self, x: x + self.conv(torch.relu(self.norm(x))), RESIDUAL),
     ".relu() and torch.add": (lambda self, x: torch.add(self.conv(self.norm(x).relu()), x), RESIDUAL),
     "inplace=True and .add_": (lambda self, x: self.conv(F.relu(self.norm(x), inplace=True)).add_(x), RESIDUAL),
-    "a ReLU module": (lambda self, x: self.conv(self.relu(self.norm(x))) + x.flip(0), CHAIN),
+    "a ReLU module": (lambda self, x: self.conv(self.relu(self.norm(x))) + x.flip(0), CHAIN + IN_BETWEEN),
     "relu_ and +=": (statement_by_statement, RESIDUAL),
     "+= on the residual": (in_place_on_the_input, CHAIN),
     "a weighted add": (lambda self, x: torch.add(x, self.conv(self.norm(x).relu()), alpha=2), CHAIN),
-    "an output used twice": (lambda self, x: ((y := self.conv(self.norm(x).relu())) + x) * y, CHAIN),
+    "an output used twice": (lambda self, x: ((y := self.conv(self.norm(x).relu())) + x) * y, CHAIN + TWICE),
     "a Sequential": (lambda self, x: x + self.body(x), RESIDUAL),
     "other work": (with_other_work, RESIDUAL),
     "a loop": (in_a_loop, RESIDUAL),
@@ -113,19 +113,21 @@ def test_runs_inside_a_longer_sequential(capsys):
     model = nn.Sequential(nn.Tanh(), *Unit().body, *Unit().body, nn.BatchNorm1d(4), nn.ReLU())
     twin, x = copy.deepcopy(model), torch.randn(3, 4, 12)
     report = fuse_and_report(model, capsys)
-    assert report == {"1": CHAIN, "4": CHAIN, "7": f"left: {LONE_NORM_REASON}"}
+    assert report == {"1": "fused Tanh" + 2 * " -> BatchNorm1d -> ReLU -> Conv1d" + " -> BatchNorm1d -> ReLU"}
     with SIMULATOR.running():
         assert_same_step(step(model, x), exact_step(twin, x), 5 * EXACT)
 
 
 def test_splicenet_has_every_unit_fused(capsys):
-    outcomes = list(fuse_and_report(SpliceNet(), capsys).values())
-    assert outcomes[1:-1] == [CHAIN, RESIDUAL] * 16
+    unit = f"{CHAIN} -> BatchNorm1d -> ReLU -> Conv1d + residual"
+    assert list(fuse_and_report(SpliceNet(), capsys).values()) == ["replaced", *[unit] * 16, "replaced"]
 
 
-def test_resnet_has_its_wide_unstrided_convolutions_replaced(capsys):
-    outcomes = list(fuse_and_report(resnet18(width=16), capsys).values())
-    assert outcomes.count("replaced") == 13 and len(outcomes) == 20
+def test_resnet_has_every_layer_fused(capsys):
+    first = "fused Conv2d -> BatchNorm2d"
+    block = f"{first} -> ReLU -> Conv2d -> BatchNorm2d + residual -> ReLU"
+    outcomes = list(fuse_and_report(ResNet(width=4), capsys).values())
+    assert outcomes == [f"{first} -> ReLU", block, block, *[block, first, block] * 3]
 
 
 def test_a_replaced_convolution_keeps_its_identity_and_hooks(usual):

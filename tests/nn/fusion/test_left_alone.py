@@ -38,11 +38,6 @@ def scaling_in_between(self, x):
 
 
 FORWARDS = {
-    "a normalised value used twice": (lambda self, x: self.conv((y := self.norm(x)).relu()) + y, "used twice"),
-    "an activation used twice": (lambda self, x: self.conv(y := self.norm(x).relu()) + y, "used twice"),
-    "an activation returned": (lambda self, x: (self.conv(y := self.norm(x).relu()), y)[::-1], "used twice"),
-    "the input changed": (changing_the_input, "in place"),
-    "the scale changed": (scaling_in_between, "in place"),
     "training": (lambda self, x: self.branch(x) if self.training else x, "self.training"),
     "a branch on data": (lambda self, x: self.branch(x) if x.sum() > 0 else -x, "only at run time"),
     "a loop over data": (lambda self, x: [row for row in self.branch(x)], "only at run time"),  # noqa: C416
@@ -60,7 +55,6 @@ FORWARDS = {
     "grad mode": (lambda self, x: self.branch(x) * torch.is_grad_enabled(), "is_grad_enabled"),
     "with": (with_no_grad, "torch.no_grad"),
     "a decorator": (torch.no_grad()(lambda self, x: self.branch(x)), "Model.forward"),
-    "another activation": (lambda self, x: self.conv(self.norm(x).tanh()), "alone"),
 }
 
 
@@ -71,9 +65,27 @@ def test_a_forward_that_cannot_be_replaced_exactly(spelling, capsys):
     del model.body
     attributes, calls, seed = set(vars(model)), len(CALLS), torch.get_rng_state()
     outcome = fuse_and_report(model, capsys)["norm"]
-    assert outcome.startswith("left: ") and reason in outcome
+    assert outcome.startswith("left: ") and reason in outcome and 'backend="fusedlab"' in outcome
     assert set(vars(model)) == attributes and not model.seen and len(CALLS) == calls
     assert torch.equal(torch.get_rng_state(), seed) and model.norm.num_batches_tracked == 0
+
+
+CUT_SHORT = {
+    "a normalised value used twice": (lambda self, x: self.conv((y := self.norm(x)).relu()) + y, "ReLU is used twice"),
+    "an activation used twice": (lambda self, x: self.conv(y := self.norm(x).relu()) + y, "Conv1d is used twice"),
+    "an activation returned": (lambda self, x: (self.conv(y := self.norm(x).relu()), y)[1], "Conv1d is used twice"),
+    "the input changed": (changing_the_input, "in place"),
+    "the scale changed": (scaling_in_between, "fused BatchNorm1d"),
+}
+
+
+@pytest.mark.parametrize("spelling", CUT_SHORT)
+def test_a_run_ends_where_the_result_could_differ(spelling, capsys):
+    forward, reason = CUT_SHORT[spelling]
+    model, x = Written.with_forward(forward), torch.randn(3, 4, 12)
+    twin = copy.deepcopy(model)
+    assert fuse_and_report(model, capsys)["norm"].endswith(reason)
+    assert torch.equal(model(x.clone()), twin(x.clone()))
 
 
 def test_the_children_of_such_a_model_are_still_fused(capsys):
@@ -102,33 +114,19 @@ def hooked(module):
         (hooked(nn.ReLU()), nn.Conv1d(4, 4, 3), "hook"),
         (nn.ReLU(), Causal(4, 4, 3), "Causal"),
         (nn.ReLU(), nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 4, 3)), "Parametrized"),
-        (nn.ReLU(), nn.Conv1d(4, 4, 3, groups=2), "one group"),
         (nn.ReLU(), nn.Conv1d(4, 4, 3, padding=1, padding_mode="reflect"), "zeros"),
-        (nn.ReLU(), nn.Conv1d(4, 4, 3, stride=2), "strided"),
     ],
 )
 def test_layers_that_cannot_be_fused(relu, conv, reason, capsys):
     model = nn.Sequential(nn.BatchNorm1d(4), relu, conv)
-    assert reason in fuse_and_report(model, capsys)["0"] and "forward" not in vars(model)
+    fused, _, why = fuse_and_report(model, capsys)["0"].partition(", and no further: ")
+    assert "Conv" not in fused and reason in why
 
 
-@pytest.mark.parametrize(
-    ("conv", "reason"),
-    [
-        (nn.Conv2d(16, 16, 3, stride=(1, 2)), "strided"),
-        (nn.Conv2d(32, 32, 3, groups=32), "under 16"),
-        (nn.Conv2d(3, 64, 3), "under 16"),
-        (nn.Conv1d(64, 15, 3), "under 16"),
-        (nn.Conv1d(16, 16, 1), "single tap"),
-        (nn.Conv2d(16, 16, 3).to(memory_format=torch.channels_last), "channels_last"),
-        (nn.Conv2d(512, 16, 3), "small images"),
-        (Causal(16, 16, 3), "subclass"),
-        (nn.LazyConv1d(16, 3), "subclass"),
-    ],
-)
-def test_convolutions_that_stay(conv, reason, capsys):
+@pytest.mark.parametrize("conv", [Causal(16, 16, 3), nn.LazyConv1d(16, 3)])
+def test_a_subclass_of_a_convolution_stays(conv, capsys):
     kind = type(conv)
-    assert reason in fuse_and_report(conv, capsys)["the model"] and type(conv) is kind
+    assert "subclass" in fuse_and_report(conv, capsys)["the model"] and type(conv) is kind
 
 
 def test_a_forward_set_on_the_instance_stays(capsys):

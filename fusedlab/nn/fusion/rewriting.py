@@ -1,0 +1,85 @@
+"""Puts a fused call in the place of each run in a trace."""
+
+from dataclasses import dataclass, field
+
+from torch import nn
+
+from fusedlab.nn._support import child_fallback_reason
+from fusedlab.nn.fusion.layers import Layer
+from fusedlab.nn.fusion.patterns import Finder, Member, Run, describe
+from fusedlab.nn.fusion.steps import Name, Step, names_in
+from fusedlab.nn.fusion.tracing import Trace
+from fusedlab.nn.run_layers import layer_fallback_reason
+
+
+@dataclass
+class Findings:
+    """By layer."""
+
+    fused: dict[nn.Module, str] = field(default_factory=dict)  # the run that it is the first to be named in, or ""
+    left: dict[nn.Module, str] = field(default_factory=dict)  # the reason
+
+
+def rewrite(trace: Trace) -> Findings:
+    finder, findings = Finder(trace.steps, names_in(trace.returned), _refusal), Findings()
+    findings.left = {step.module: reason for step, reason in finder.refused.items() if step.module is not None}
+    temporary = {step.result for step in trace.steps if step.target != "getattr"}
+    for run in finder.runs():
+        modules = [each.step.module for each in run.members if each.layer.kind in ("conv", "norm") and each.step.module]
+        if run.kinds == ["conv"]:  # it needs no new `forward`: its class changes
+            findings.left |= dict.fromkeys(modules, run.end) if run.end else {}
+            continue
+        for module in modules[1:]:
+            findings.fused.setdefault(module, "")
+        findings.fused[modules[0]] = describe(run.members) + (f", and no further: {run.end}" if run.end else "")
+        for step in finder.passed(run.members):
+            if step.module is not None:
+                trace.guard(f"is_plain({step.target}, {trace.name(type(step.module))})")
+                if hasattr(step.module, "inplace"):
+                    trace.guard(f"not {step.target}.inplace")
+        owns_input = run.input in temporary and finder.uses(run.input) == 1
+        _replace(trace.steps, run, _linear_call(run) if run.is_linear else _call(run, owns_input))
+    return findings
+
+
+def is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
+    return child_fallback_reason(module, kind) is None
+
+
+def _refusal(step: Step, layer: Layer) -> str | None:
+    if step.module is not None:
+        if layer.kind == "linear":
+            return child_fallback_reason(step.module, nn.Linear)
+        if getattr(step.module, "padding_mode", "zeros") != "zeros":
+            return "the fused kernels pad with zeros"
+        return layer_fallback_reason(step.module)
+    if layer.kind in ("conv", "norm", "linear", "dropout"):
+        return "fuse takes that layer only as a module"
+    return None
+
+
+def _call(run: Run, owns_input: bool) -> list[Step]:
+    steps, layers = [], []
+    for member in run.members:
+        if member.layer.kind == "add":
+            steps.append(Step(Name(f"_add{member.step.result.text}"), "Add", (member.operand, member.layer.in_place)))
+            layers.append(steps[-1].result)
+        elif member.step.module is not None or member.layer.link:
+            layers.append(member.layer.link or Name(member.step.target))
+    return [*steps, Step(run.members[-1].step.result, "run_what_pays", (run.input, tuple(layers), owns_input))]
+
+
+def _linear_call(run: Run) -> list[Step]:
+    linear, scale, norm = run.members
+    multiply = Name("operator.imul" if scale.layer.in_place else "operator.mul")
+    arguments = run.input, Name(linear.step.target), scale.operand, Name(norm.step.target), None, multiply
+    return [Step(norm.step.result, "linear_scale_norm", arguments)]
+
+
+def _replace(steps: list[Step], run: Run, call: list[Step]) -> None:
+    last: Member = run.members[-1]
+    result, *aliases = last.results
+    place = steps.index(last.step)
+    steps[place : place + 1] = [*call, *(Step(alias, "", (result,)) for alias in aliases)]
+    for member in run.members[:-1]:
+        steps.remove(member.step)

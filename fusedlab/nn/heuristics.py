@@ -1,0 +1,151 @@
+"""The rule for what pays, which `fuse` and the backend share.
+
+It estimates two times for each convolution with the links around it: ours, and PyTorch's. Each is a product's time
+and some passes over memory. The rates are an H200's. On another card only their ratios count.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fusedlab.ops.conv.launches import is_channels_last
+from fusedlab.ops.shipped import PLANS
+from fusedlab.ops.target import choose_tier, held_tier
+from fusedlab.runtime import gpu
+from fusedlab.runtime.torch_internals import constant_when_compiled
+
+# A BatchNorm is named for its statistics. "cut" is dropout in training, and "none" is a layer that does nothing.
+Kind = Literal["conv", "batch_stats", "running_stats", "pointwise", "cut", "none"]
+Piece = tuple[int, int, str | None]  # of a run: where it starts and stops, and why it is left to PyTorch, if it is
+
+_BANDWIDTH = 3.6e6  # bytes in a microsecond
+# Operations in a microsecond, by tier: ours, and cuDNN's on a card of that tier.
+_RATES = {"wgmma": (300e6, 300e6), "wmma": (170e6, 240e6), "fp32": (30e6, 45e6)}
+_SHORTEST = 15.0  # microseconds of a forward pass, under which Python's time to launch counts for more
+_TOO_SMALL = "it is so small that the time to launch it counts for more than its kernels"
+_USUAL_SIZE = 256
+
+
+class Work(NamedTuple):
+    """One link of a run, by its sizes. The fields after `x` are a convolution's."""
+
+    kind: Kind
+    x: tuple[int, ...]
+    weight: tuple[int, ...] = ()
+    y: tuple[int, ...] = ()
+    has_bias: bool = False
+
+
+class Setting(NamedTuple):
+    tier: str
+    channels_last: bool  # the layout that PyTorch would work in
+    backward: bool
+    compiled: bool  # whether the alternative is Inductor, or eager PyTorch
+
+
+def tier_of(x: Tensor) -> str | None:
+    """None if there is nothing to weigh: the simulator is not there for speed, and a held tier asks for our kernels."""
+    return _tier_on(x.get_device()) if x.is_cuda and held_tier.get() is None else None
+
+
+def known_sizes(shape: Sequence[int]) -> tuple[int, ...]:
+    """A size that a tracer keeps symbolic counts as a usual one, since a look at it would fix it."""
+    if not torch.compiler.is_compiling():
+        return tuple(shape)
+    from torch.fx.experimental.symbolic_shapes import has_static_value
+
+    return tuple([int(size) if has_static_value(size) else _USUAL_SIZE for size in shape])
+
+
+def lone_conv_skip_reason(x: Tensor, weight: Tensor, bias: Tensor | None, y: Sequence[int]) -> str | None:
+    if (tier := tier_of(x)) is None:
+        return None
+    conv = "conv", known_sizes(x.shape), tuple(weight.shape), known_sizes(y), bias is not None
+    setting = tier, is_channels_last(x, weight), torch.is_grad_enabled(), torch.compiler.is_compiling()
+    return _lone_skip_reason(conv, setting)
+
+
+@functools.lru_cache(PLANS)
+def pieces(run: tuple[Work, ...], setting: Setting) -> tuple[Piece, ...]:
+    """Cuts the run into the stretches that pay on our kernels, and those that do not."""
+    reasons: list[str | None] = []
+    for is_cut, works in itertools.groupby(run, lambda work: work.kind == "cut"):
+        part = list(works)
+        reasons += [None] * len(part) if is_cut else _skip_reasons(part, setting)
+    found, start = [], 0
+    for reason, alike in itertools.groupby(reasons):
+        found.append((start, start := start + len(list(alike)), reason))
+    return tuple(found)
+
+
+@constant_when_compiled
+def _tier_on(index: int) -> str | None:
+    return None if gpu.unavailable_reason(index) else choose_tier(gpu.card(index), "conv")
+
+
+@constant_when_compiled
+def _lone_skip_reason(conv: tuple[Any, ...], setting: tuple[Any, ...]) -> str | None:
+    return pieces((Work(*conv),), Setting(*setting))[0][2]
+
+
+def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
+    """For each link."""
+    ends = [-1, *(place for place, work in enumerate(run) if work.kind == "conv"), len(run)]
+    of_convs = {
+        place: _conv_skip_reason(run[before + 1 : place], run[place], run[place + 1 : after], setting)
+        for before, place, after in zip(ends, ends[1:], ends[2:], strict=False)
+    }
+    reasons = [of_convs.get(place) for place in range(len(run))]
+    for before, after in itertools.pairwise(ends):  # the links between two convolutions go with either that is taken
+        links, beside = run[before + 1 : after], [of_convs[place] for place in (before, after) if place in of_convs]
+        if links and all(beside) and (reason := _links_skip_reason(links, setting)):
+            reasons[before + 1 : after] = [beside[0] if beside else reason] * len(links)
+    return reasons
+
+
+def _conv_skip_reason(before: Sequence[Work], conv: Work, after: Sequence[Work], setting: Setting) -> str | None:
+    our_rate, their_rate = _RATES[setting.tier]
+    operations = 2 * math.prod(conv.y) * math.prod(conv.weight[1:])
+    traffic = _pass_time(conv.x) + _pass_time(conv.y)
+    ours, theirs = max(operations / our_rate, traffic), max(operations / their_rate, traffic)
+    if ours < _SHORTEST and (setting.compiled or not _kinds([*before, *after])):
+        return _TOO_SMALL
+    if not setting.channels_last and math.prod(conv.weight[2:]) > 1:
+        theirs += 2 * traffic  # cuDNN changes the layout, and changes it back
+
+    # Inductor makes one kernel of the links on each side, as we do where they cannot be part of the convolution's.
+    saved = 2 * _pass_time(conv.x) if _kinds(before) else 0.0
+    if "batch_stats" in _kinds(after):
+        saved += _pass_time(conv.y)
+    elif (_kinds(after) and not setting.backward) or (conv.has_bias and not _kinds(after)):
+        saved += 2 * _pass_time(conv.y)
+    products = 3 if setting.backward else 1
+    if products * ours < products * theirs + saved:
+        return None
+    return f"PyTorch's kernels are no slower for {_sizes(conv.x)} with weights of {_sizes(conv.weight)}"
+
+
+def _links_skip_reason(links: Sequence[Work], setting: Setting) -> str | None:
+    """For links with no convolution of ours beside them."""
+    if setting.compiled:
+        return "it has no convolution of ours to join, and Inductor can fuse it with more than we can"
+    if not _kinds(links) & {"batch_stats", "running_stats"}:
+        return "it has no convolution or BatchNorm to join"
+    return _TOO_SMALL if 2 * _pass_time(links[0].x) < _SHORTEST else None
+
+
+def _kinds(links: Sequence[Work]) -> set[Kind]:
+    return {work.kind for work in links} - {"none"}
+
+
+def _pass_time(shape: Sequence[int]) -> float:
+    return 4 * math.prod(shape) / _BANDWIDTH
+
+
+def _sizes(shape: Sequence[int]) -> str:
+    return "×".join(map(str, shape))
