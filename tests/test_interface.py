@@ -32,6 +32,7 @@ SIGNATURES = {
     "tier": "name",
     "unfuse": "model",
     "nn.BatchNorm1d": None,  # torch's own
+    "nn.BatchNorm2d": None,
     "nn.Conv1d": "*args, precision=None, **kwargs",
     "nn.Conv2d": "*args, precision=None, **kwargs",
     "nn.DilatedResidualBlock": "channels, kernel_size, dilation, *, precision=None",

@@ -7,8 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from fusedlab.nn import LinearScaleBatchNorm
+from fusedlab.ops.batchnorm.op import chain_stats, pointwise
 
-WITH_GRADIENT = ("conv", "normalize", "transpose_and_add")
+WITH_GRADIENT = ("conv", "normalize", "pointwise", "transpose_and_add")
 # For each operator, the cases that call it.
 CALLERS = {
     "conv": ["block", "channels last"],
@@ -18,8 +19,9 @@ CALLERS = {
     "measure": ["block", "linear"],
     "recall": ["eval"],
     "normalize": ["linear", "batchnorm"],
-    "parameter_gradients": ["block", "linear"],
-    "input_gradients": ["block", "linear", "eval"],
+    "chain_stats": ["chain"],
+    "pointwise": ["chain"],
+    "pointwise_gradients": ["block", "linear", "eval", "chain"],
     "transpose_and_add": ["few samples"],
 }
 
@@ -35,11 +37,19 @@ class Calls(TorchDispatchMode):
         return op(*arguments, **keywords or {})
 
 
+class Chained(torch.nn.BatchNorm2d):
+    def forward(self, x):
+        table = chain_stats(x, None, self.weight, self.bias, *self.buffers(), 0.1, self.eps, "norm add relu")
+        return pointwise(x, x.flip(0), table, self.weight, self.bias, True, self.eps, "norm add relu")
+
+
 def calls_of(caller, device):
     name = {"channels last": "conv2d", "only the bias": "conv1d", "eval": "batchnorm"}.get(caller, caller)
     if caller == "few samples":
         module = LinearScaleBatchNorm(8, 7, 7, precision="tf32x3").to(device)
         x = torch.randn(3, 8, device=device)
+    elif caller == "chain":
+        module, x = Chained(4).to(device), torch.randn(3, 4, 3, 4, device=device)
     else:
         module, _, x = case(name, device)
     if caller == "only the bias":

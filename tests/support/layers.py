@@ -43,7 +43,7 @@ def randomized(module):
     """Moves BatchNorm's parameters and statistics off their defaults, under which many slips cancel."""
     with torch.no_grad():
         for norm in module.modules():
-            if isinstance(norm, nn.BatchNorm1d):
+            if isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d):
                 for name, tensor in norm.state_dict().items():
                     if name != "num_batches_tracked":
                         tensor.uniform_(*((0.5, 2) if name in ("weight", "running_var") else (-1, 1)))

@@ -1,11 +1,16 @@
-"""The launches of the BatchNorm kernels. `x` is (samples, channels, ...), and `scale` broadcasts to a 2-D `x`."""
+"""The launches of BatchNorm's forward pass, alone or in a chain.
+
+`x` is (samples, channels, ...) in either layout, `residual` has its shape, and `scale` broadcasts to a 2-D `x`.
+"""
 
 import ctypes
 from typing import NamedTuple
 
 from torch import Tensor
 
-from fusedlab.ops.batchnorm.channel_iterator import NormShape, plan_for, warp_per_channel, whole_channel_plan
+from fusedlab.ops.batchnorm.channel_iterator import NormShape, Plan, plan_for, team_per_channel, whole_channel_plan
+from fusedlab.ops.chain import cpp_type, has, split
+from fusedlab.ops.layout import empty_like, in_layout_of
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import launcher, round_up
@@ -47,11 +52,37 @@ def batch_stats(
     momentum: float | None,
     eps: float,
 ) -> Tensor:
-    x, scale = x.contiguous(), dense(scale)
-    plan = plan_for("partial_moments.cu", _template("batchnorm_moments", scale), x, reduces=True)
-    partials = empty(x, (x.shape[1], plan.shape.parts, 4))
-    plan.launch(x, scale, partials, batches, plan.shape, _layout(scale))
-    return update(partials, plan.shape.count, weight, bias, running_mean, running_var, batches, momentum, eps)
+    """The table for `x * scale`."""
+    partials, count = _partial_moments(x, scale, None, batches, "")
+    return update(partials, count, weight, bias, running_mean, running_var, batches, momentum, eps)
+
+
+def chain_stats(
+    x: Tensor,
+    residual: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    batches: Tensor | None,
+    momentum: float | None,
+    eps: float,
+    chain: str,
+) -> Tensor:
+    """The table for what reaches the chain's norm."""
+    before, _ = split(chain, "norm")
+    partials, count = _partial_moments(x, None, residual if has(before, "add") else None, batches, before)
+    return update(partials, count, weight, bias, running_mean, running_var, batches, momentum, eps)
+
+
+def _partial_moments(
+    x: Tensor, scale: Tensor | None, residual: Tensor | None, batches: Tensor | None, before: str
+) -> tuple[Tensor, int]:
+    (x, residual), scale = in_layout_of(x, residual), dense(scale)
+    plan = chain_plan("partial_moments.cu", "batchnorm_moments", before, scale, x, residual, reduces=True)
+    partials = empty(x, (x.shape[1], plan.partials, 4))
+    plan.launch(x, scale, residual, partials, batches, plan.shape, scale_layout(scale))
+    return partials, plan.shape.count
 
 
 def update(
@@ -68,7 +99,7 @@ def update(
     """The table, from the moments of each channel's `count` values, in parts. The batch has been counted."""
     channels, parts, _ = partials.shape
     table, shape = empty_table(partials, channels), NormShape(channels, count, parts)
-    launch = warp_per_channel("statistics.cu", "batchnorm_update", table.shape[0])
+    launch = team_per_channel("statistics.cu", "batchnorm_update", table.shape[0], parts)
     averaged = batches if momentum is None else None
     rates = float(momentum or 0), float(eps)  # a launch takes Python's own numbers, not numpy's
     launch(partials, dense(weight), dense(bias), table, running_mean, running_var, averaged, shape, *rates)
@@ -85,7 +116,7 @@ def batch_stats_and_normalize(
     momentum: float,
     eps: float,
 ) -> tuple[Tensor, Tensor]:
-    """The results of `batch_stats` and of `normalize`, from one launch."""
+    """The results of `batch_stats` and of `pointwise`, from one launch."""
     x = x.contiguous()
     plan, table, y = whole_channel_plan(x), empty(x, (x.shape[1], 4)), empty(x, x.shape)
     rates = float(momentum), float(eps)
@@ -103,76 +134,48 @@ def running_stats(
     return table
 
 
-def normalize(x: Tensor, scale: Tensor | None, table: Tensor) -> Tensor:
-    x, scale = x.contiguous(), dense(scale)
-    plan = plan_for("normalize.cu", _template("batchnorm_normalize", scale), x, reduces=False)
-    y = empty(x, x.shape)
-    plan.launch(x, scale, table, y, plan.shape, _layout(scale))
+def pointwise(x: Tensor, scale: Tensor | None, residual: Tensor | None, table: Tensor | None, chain: str) -> Tensor:
+    (x, residual), scale = in_layout_of(x, residual), dense(scale)
+    plan, y = chain_plan("normalize.cu", "batchnorm_normalize", chain, scale, x, residual, reduces=False), empty_like(x)
+    plan.launch(x, scale, residual, table, y, plan.shape, scale_layout(scale))
     return y
 
 
-def parameter_gradients(
-    dy: Tensor, x: Tensor, scale: Tensor | None, table: Tensor, relu: bool
-) -> tuple[Tensor, Tensor]:
-    dy, x, scale = dy.contiguous(), x.contiguous(), dense(scale)
-    plan = plan_for("backward.cu", _template("batchnorm_gradient_sums", scale, relu), x, dy, reduces=True)
-    channels = x.shape[1]
-    partials, dweight, dbias = empty(x, (channels, plan.shape.parts, 2)), empty(x, [channels]), empty(x, [channels])
-    plan.launch(dy, x, scale, table, partials, plan.shape, _layout(scale))
-    warp_per_channel("backward.cu", "batchnorm_parameter_gradients", channels)(partials, dweight, dbias, plan.shape)
-    return dweight, dbias
-
-
-def input_gradients(
-    dy: Tensor,
-    x: Tensor,
-    scale: Tensor | None,
-    table: Tensor,
-    dweight: Tensor | None,
-    dbias: Tensor | None,
-    bypass: Tensor | None,
-    relu: bool,
-    for_scale: bool,
-) -> tuple[Tensor, Tensor]:
-    """x's gradient, and the scale's, which is empty unless `for_scale`."""
-    dy, x, scale, bypass = dy.contiguous(), x.contiguous(), dense(scale), dense(bypass)
-    plan = plan_for("backward.cu", _template("batchnorm_input_gradient", scale, relu), x, dy, bypass, reduces=False)
-    dx, terms = empty(x, x.shape), empty(x, x.shape) if for_scale else None
-    plan.launch(dy, x, scale, table, dweight, dbias, bypass, dx, terms, plan.shape, _layout(scale))
-    return dx, empty(x, [0]) if scale is None or terms is None else _sum_to(terms, scale)
-
-
 def channel_sums(x: Tensor) -> Tensor:
-    x = x.contiguous()
+    (x,) = in_layout_of(x)
     plan = plan_for("channel_sums.cu", "channel_partial_sums<{}>", x, reduces=True)
-    partials = empty(x, (x.shape[1], plan.shape.parts))
+    partials = empty(x, (x.shape[1], plan.partials))
     plan.launch(x, partials, plan.shape)
     return row_sums(partials)
 
 
 def row_sums(partials: Tensor) -> Tensor:
-    """For short rows: a warp takes each."""
+    """For short rows: a warp or a block takes each."""
     rows, parts = partials.shape
     sums = empty(partials, [rows])
-    warp_per_channel("channel_sums.cu", "channel_sums", rows)(partials, sums, NormShape(channels=rows, parts=parts))
+    team_per_channel("channel_sums.cu", "channel_sums", rows, parts)(
+        partials, sums, NormShape(channels=rows, parts=parts)
+    )
     return sums
 
 
-def _sum_to(terms: Tensor, scale: Tensor) -> Tensor:
-    layout = _layout(scale)
-    if not layout.sample:
-        terms = channel_sums(terms)[None]
-    if not layout.channel:
-        terms = row_sums(terms)
-    return terms.reshape(scale.shape)
+def chain_plan(
+    file: str,
+    kernel: str,
+    chain: str,
+    scale: Tensor | None,
+    x: Tensor,
+    *alike: Tensor | None,
+    reduces: bool,
+    more: str = "",
+) -> Plan:
+    """For a kernel whose template takes the iterator, the chain, whether the scale varies by sample, and `more`."""
+    by_sample = scale_layout(scale).sample > 0
+    name = f"{kernel}<{{}}, {cpp_type(chain)}, {str(by_sample).lower()}{more}>"
+    return plan_for(file, name, x, *alike, reduces=reduces, folds=not by_sample)
 
 
-def _template(kernel: str, scale: Tensor | None, *flags: bool) -> str:
-    arguments = ", ".join(str(flag).lower() for flag in (_layout(scale).sample > 0, *flags))
-    return f"{kernel}<{{}}, {arguments}>"
-
-
-def _layout(scale: Tensor | None) -> _ScaleLayout:
+def scale_layout(scale: Tensor | None) -> _ScaleLayout:
     if scale is None:
         return _UNSCALED
     samples, channels = (1, 1, *scale.shape)[-2:]

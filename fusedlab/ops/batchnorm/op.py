@@ -1,19 +1,25 @@
-"""BatchNorm as operators.
+"""BatchNorm as operators, alone or in a chain of pointwise links.
 
 PyTorch lets an operator change its arguments or have a gradient, not both. So `batch_stats` updates the running
 statistics and returns a table of coefficients, and the operator that applies the table carries the whole gradient,
 that through the statistics included. It takes the weight and the bias only to have somewhere to send theirs.
 """
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
-from fusedlab.ops.batchnorm import launches
+from fusedlab.ops import chain as chains
+from fusedlab.ops.batchnorm import backward, launches
+from fusedlab.ops.batchnorm.backward import Gradients
 from fusedlab.ops.batchnorm.channel_iterator import suits_whole_channels
+from fusedlab.ops.chain import split
+from fusedlab.ops.layout import empty_like
 from fusedlab.ops.library import Gradient, as_result_of, differentiable_gradients, needs_dispatcher, operator
-from fusedlab.ops.replay import replayed
+from fusedlab.ops.replay import empty, replayed
 
 _RUNNING = ("running_mean", "running_var", "batches")
 Running = tuple[Tensor | None, Tensor | None, Tensor | None]
@@ -29,20 +35,22 @@ class Norm(NamedTuple):
     eps: float
 
 
+NO_NORM = (None, None, None, False, 0.0)  # for the fields of a `Norm`, in a chain that has none
+
+
+class ChainGradients(NamedTuple):
+    x: Tensor | None
+    residual: Tensor | None
+    weight: Tensor | None
+    bias: Tensor | None
+
+
 def _like(x: Tensor, *_: Any) -> Tensor:
-    return x.new_empty(x.shape)
+    return empty_like(x)
 
 
 def _table_for_batch(x: Tensor, *_: Any) -> Tensor:
     return launches.empty_table(x, x.shape[1])
-
-
-def _per_channel(dy: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    return dy.new_empty(dy.shape[1]), dy.new_empty(dy.shape[1])
-
-
-def _like_inputs(dy: Tensor, x: Tensor, scale: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    return _like(x), _like(scale) if rest[-1] else x.new_empty(0)
 
 
 # Saved `torch.export` programs hold these two operators' names, so those cannot change.
@@ -50,38 +58,74 @@ batch_stats = operator(_table_for_batch, mutates=_RUNNING, name="measure")(launc
 running_stats = operator(lambda mean, *_: launches.empty_table(mean, mean.shape[0]), name="recall")(
     launches.running_stats
 )
-_parameter_gradients = operator(_per_channel)(launches.parameter_gradients)
-_input_gradients = operator(_like_inputs)(launches.input_gradients)
+chain_stats = operator(_table_for_batch, mutates=_RUNNING)(launches.chain_stats)
 
 
-class Gradients(NamedTuple):
-    x: Tensor | None
-    scale: Tensor | None
-    weight: Tensor | None
-    bias: Tensor | None
+def _like_gradients(dy: Tensor, x: Tensor, scale: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
+    channels = x.shape[1]
+    shapes = None, () if scale is None else scale.shape, None, channels, channels
+    made = [empty_like(x) if shape is None else x.new_empty(shape) for shape in shapes]
+    return tuple(gradient if need else x.new_empty(0) for gradient, need in zip(made, rest[-1], strict=True))
 
 
-def gradients(
+@operator(_like_gradients)
+def pointwise_gradients(
     dy: Tensor,
     x: Tensor,
     scale: Tensor | None,
-    table: Tensor,
+    residual: Tensor | None,
+    table: Tensor | None,
+    bypass: Tensor | None,
     from_batch: bool,
-    needs: tuple[bool, bool, bool, bool],
-    relu: bool = False,
-    bypass: Tensor | None = None,
-) -> Gradients:
-    """`needs` is in the order of `Gradients`. `bypass` is added to x's gradient."""
-    for_x, for_scale, for_weight, for_bias = needs
-    dx = dscale = dweight = dbias = None
-    if from_batch or for_weight or for_bias:
-        dweight, dbias = _parameter_gradients(dy, x, scale, table, relu)
-    if for_x or for_scale:
-        through_statistics = (dweight, dbias) if from_batch else (None, None)
-        dx, dscale = _input_gradients(dy, x, scale, table, *through_statistics, bypass, relu, for_scale)
-    return Gradients(
-        *(found if need else None for found, need in zip((dx, dscale, dweight, dbias), needs, strict=True))
-    )
+    chain: str,
+    needs: Sequence[bool],
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """An operator cannot return None, so a gradient that is not needed is empty."""
+    found = backward.gradients(dy, x, scale, residual, table, bypass, from_batch, chain, needs)
+    return cast(Any, tuple(empty(x, [0]) if gradient is None else gradient for gradient in found))
+
+
+_replayed_gradients = replayed(backward.gradients)
+
+
+def _gradients(dy: Tensor, *rest: Any) -> Gradients:
+    """`backward.gradients`, in a form that whatever traces the call can see."""
+    if needs_dispatcher(dy):
+        return backward.only_needed(pointwise_gradients(dy, *rest), rest[-1])
+    return Gradients(*_replayed_gradients(dy, *rest))
+
+
+def chain_gradients(
+    dy: Tensor,
+    x: Tensor,
+    residual: Tensor | None,
+    table: Tensor | None,
+    bypass: Tensor | None,
+    from_batch: bool,
+    chain: str,
+    needs: Sequence[bool],
+) -> ChainGradients:
+    """`needs` is in the order of `ChainGradients`, and `bypass` is added to x's gradient."""
+    for_x, for_residual, for_weight, for_bias = needs
+    passed_on = None
+    if _ends_with_add(chain):
+        chain, passed_on, residual, for_residual = split(chain, "add")[0], dy if for_residual else None, None, False
+    if not (for_x or for_residual or for_weight or for_bias) or (not chain and bypass is None):
+        return ChainGradients(dy if for_x else None, passed_on, None, None)
+    needs = for_x, False, for_residual, for_weight, for_bias
+    found = _gradients(dy, x, None, residual, table, bypass, from_batch, chain, needs)
+    return ChainGradients(found.x, found.residual if for_residual else passed_on, found.weight, found.bias)
+
+
+def _ends_with_add(chain: str) -> bool:
+    """Then the residual's gradient is the output's, and the backward pass does not read the residual."""
+    return chain.split()[-1:] == ["add"]
+
+
+def gradients(
+    dy: Tensor, x: Tensor, scale: None, table: Tensor, from_batch: bool, needs: Any, relu: bool, bypass: Tensor | None
+) -> ChainGradients:
+    return chain_gradients(dy, x, None, table, bypass, from_batch, "norm relu", needs)
 
 
 def reference(x: Tensor, norm: Norm) -> Tensor:
@@ -107,11 +151,12 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         def plain(x: Tensor, scale: Tensor | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
             return reference(x if scale is None else x * scale, Norm(table, weight, bias, *ctx.settings))
 
-        found = Gradients(*differentiable_gradients("batch_norm", plain, (x, scale, weight, bias), dy))
+        dx, dscale, dweight, dbias = differentiable_gradients("batch_norm", plain, (x, scale, weight, bias), dy)
     else:
         for_x, for_scale, _, for_weight, for_bias = ctx.needs_input_grad[:5]
-        found = gradients(dy, x, scale, table, ctx.settings[0], (for_x, for_scale, for_weight, for_bias))
-    return found.x, found.scale, None, found.weight, found.bias, None, None
+        needs = for_x, for_scale, False, for_weight, for_bias
+        dx, dscale, _, dweight, dbias = _gradients(dy, x, scale, None, table, None, ctx.settings[0], "norm", needs)
+    return dx, dscale, None, dweight, dbias, None, None
 
 
 @operator(_like, gradient=Gradient(_save, _backward))
@@ -125,7 +170,7 @@ def normalize(
     eps: float,
 ) -> Tensor:
     """BatchNorm(x * scale). The arguments from `table` on are a `Norm`."""
-    return launches.normalize(x, scale, table)
+    return launches.pointwise(x, scale, None, table, "norm")
 
 
 _in_one_launch = replayed(launches.batch_stats_and_normalize)
@@ -143,3 +188,52 @@ def normalize_by_batch(
         return normalize(x, None, batch_stats(x, None, weight, bias, *running, momentum, eps), weight, bias, True, eps)
     table, y = _in_one_launch(x, weight, bias, *running, momentum, eps)
     return _as_normalized(y, x, None, table, weight, bias, True, eps)
+
+
+def _save_chain(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, residual, table, weight, bias, *ctx.settings = inputs
+    ctx.save_for_backward(x, None if _ends_with_add(inputs[-1]) else residual, table, weight, bias)
+
+
+def _chain_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    (x, residual, table, weight, bias), (from_batch, eps, chain) = ctx.saved_tensors, ctx.settings
+    for_x, for_residual, _, for_weight, for_bias = ctx.needs_input_grad[:5]
+    if torch.is_grad_enabled():
+        adds_last = _ends_with_add(chain)
+
+        def plain(x: Tensor, residual: Tensor | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+            normalized = functools.partial(reference, norm=Norm(table, weight, bias, from_batch, eps))
+            return chains.reference(split(chain, "add")[0] if adds_last else chain, x, normalized, residual)
+
+        dx, dresidual, dweight, dbias = differentiable_gradients("pointwise", plain, (x, residual, weight, bias), dy)
+        dresidual = dy if adds_last and for_residual else dresidual
+    else:
+        needs = for_x, for_residual, for_weight, for_bias
+        dx, dresidual, dweight, dbias = chain_gradients(dy, x, residual, table, None, from_batch, chain, needs)
+    return dx, dresidual, None, dweight, dbias, None, None, None
+
+
+@operator(_like, gradient=Gradient(_save_chain, _chain_backward))
+def pointwise(
+    x: Tensor,
+    residual: Tensor | None,
+    table: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    from_batch: bool,
+    eps: float,
+    chain: str,
+) -> Tensor:
+    """A whole chain in one launch. The arguments from `table` to `eps` are a `Norm`, or `NO_NORM`."""
+    return launches.pointwise(x, None, residual, table, chain)
+
+
+_as_pointwise = as_result_of("pointwise", Gradient(_save_chain, _chain_backward))
+
+
+def apply_chain(
+    x: Tensor, chain: str, norm: Norm | None = None, residual: Tensor | None = None, result: Tensor | None = None
+) -> Tensor:
+    """`result` comes from a caller that has launched the kernel itself and wants only the gradient."""
+    arguments = x, residual, *(norm or NO_NORM), chain
+    return pointwise(*arguments) if result is None else _as_pointwise(result, *arguments)

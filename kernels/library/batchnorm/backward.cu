@@ -1,96 +1,92 @@
-// BatchNorm's gradients, and those of the scale before it and the ReLU after it.
+// The gradients of y = links(x * scale): of x, the scale, the residual and BatchNorm's parameters.
 //
-// With z the standardised input and g the gradient that reaches BatchNorm's output:
-//   dbias = sum(g)    dweight = sum(g * z)    dinput = gain * (g - (dbias + z * dweight) / count)
-// The last term is the input's effect through the batch's statistics, so it is absent when the running ones were used.
+// The input's gradient needs two sums over its whole channel (see gradient_sums.cuh), so there are two passes. Both
+// compute the chain again from x, which is cheaper than having stored what its links gave.
 #include "common/dependent_launch.cuh"
 #include "library/batchnorm/channel_iterator.cuh"
-#include "library/batchnorm/coefficients.cuh"
+#include "library/batchnorm/gradient_sums.cuh"
 #include "library/batchnorm/scaled_input.cuh"
+#include "library/pointwise/chain.cuh"
 
-struct alignas(8) GradientSums {
-  float bias;
-  float weight;
-};
-
-__device__ inline GradientSums merge(GradientSums a, GradientSums b) { return {a.bias + b.bias, a.weight + b.weight}; }
-
-// The ReLU's input is computed again, which is cheaper than having stored it.
-template <bool RELU>
-__device__ inline float through_activation(float gradient, float input, Coefficients norm) {
-  return RELU && norm.apply(input) <= 0 ? 0 : gradient;
-}
-
-template <class Iterator, bool BY_SAMPLE, bool RELU>
+// If the residual is added after the BatchNorm, its gradient is already known here, and `dresidual` may be given. The
+// second pass then starts from that, and needs neither `dy` nor the residual.
+template <class Iterator, class Links, bool BY_SAMPLE>
 __global__ void __launch_bounds__(NORM_THREADS, NORM_BLOCKS)
-    batchnorm_gradient_sums(const float* dy, const float* x, const float* scale, const Coefficients* table,
-                            GradientSums* partials, NormShape shape, ScaleLayout scale_layout) {
+    batchnorm_gradient_sums(const float* dy, const float* x, const float* scale, const float* residual,
+                            const Coefficients* table, GradientSums* partials, float* dresidual, NormShape shape,
+                            ScaleLayout scale_layout) {
   wait_for_prior_grid();
   const Iterator iterator{shape};
   constexpr int WIDTH = Iterator::WIDTH;
   const Scale<Iterator, BY_SAMPLE> scaled(scale, scale_layout, iterator);
-  Coefficients norm[WIDTH];
-#pragma unroll
-  for (int index = 0; index < WIDTH; ++index) norm[index] = table[iterator.channel(index)];
+  const auto norm = coefficients_for<true>(iterator, table);
 
   Array<GradientSums, WIDTH> sums = {};
-  for_each_vector<BACKWARD>(iterator, {x, dy}, [&](auto& loaded, long long, int sample) {
-    auto& [values, gradients] = loaded;
+  constexpr int READ = 2 + Links::HAS_ADD;
+  for_each_vector<BACKWARD, READ>(iterator, {x, dy, residual}, [&](auto& loaded, long long offset, int sample) {
+    auto& [values, gradients, residuals] = loaded;
+    Vector<WIDTH> at_residual;
 #pragma unroll
     for (int index = 0; index < WIDTH; ++index) {
+      const auto at_norm = [&](float input, float gradient) {
+        sums[index].add(gradient, input, norm[index]);
+        return 0.0f;  // what comes before the BatchNorm must wait for the sums
+      };
+      const auto at_add = [&](float gradient) { at_residual[index] = gradient; };
       const float input = scaled.times(values[index], sample, index);
-      const float gradient = through_activation<RELU>(gradients[index], input, norm[index]);
-      sums[index].bias += gradient;
-      sums[index].weight += gradient * norm[index].standardize(input);
+      Links::backward(input, gradients[index], norm[index], residuals[index], at_norm, at_add);
     }
+    if (Links::HAS_ADD && dresidual) store(dresidual + offset, at_residual);
   });
   iterator.reduce(sums, partials);
 }
 
-// A warp for each channel.
+template <class Team>
 __global__ void batchnorm_parameter_gradients(const GradientSums* partials, float* dweight, float* dbias,
                                               NormShape shape) {
   wait_for_prior_grid();
-  const int channel = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
-  if (channel >= shape.channels) return;
-  const GradientSums total = reduce_array(partials + 1ll * channel * shape.parts, shape.parts);
-  if (threadIdx.x % WARP != 0) return;
-  dweight[channel] = total.weight;
-  dbias[channel] = total.bias;
+  const Team team;
+  if (team.channel >= shape.channels) return;
+  const GradientSums total = team.total(partials, shape.parts);
+  if (!team.is_first) return;
+  dweight[team.channel] = total.weight;
+  dbias[team.channel] = total.bias;
 }
 
-// `dweight` and `dbias` are null if the running statistics were used. `bypass` is the gradient of a skip
-// connection, or null. `dscale` is null, or gets each element's term of the scale's gradient.
-template <class Iterator, bool BY_SAMPLE, bool RELU>
+// With BYPASS, `bypass` is the gradient of a skip connection from x, and is added to `dx`. `dscale` gets each element's
+// term of the scale's gradient. It and `dresidual` may be null.
+template <class Iterator, class Links, bool BY_SAMPLE, bool BYPASS>
 __global__ void __launch_bounds__(NORM_THREADS, NORM_BLOCKS)
-    batchnorm_input_gradient(const float* dy, const float* x, const float* scale, const Coefficients* table,
-                             const float* dweight, const float* dbias, const float* bypass, float* dx, float* dscale,
-                             NormShape shape, ScaleLayout scale_layout) {
+    batchnorm_input_gradient(const float* dy, const float* x, const float* scale, const float* residual,
+                             const Coefficients* table, const float* dweight, const float* dbias, const float* bypass,
+                             float* dx, float* dscale, float* dresidual, NormShape shape, ScaleLayout scale_layout) {
   wait_for_prior_grid();
   const Iterator iterator{shape};
   constexpr int WIDTH = Iterator::WIDTH;
   const Scale<Iterator, BY_SAMPLE> scaled(scale, scale_layout, iterator);
-  Coefficients norm[WIDTH];
-  GradientSums means[WIDTH] = {};
+  const auto norm = coefficients_for<Links::HAS_NORM>(iterator, table);
+  GradientMeans means[WIDTH];
 #pragma unroll
-  for (int index = 0; index < WIDTH; ++index) {
-    const int channel = iterator.channel(index);
-    norm[index] = table[channel];
-    if (dweight) means[index] = {dbias[channel] / shape.count, dweight[channel] / shape.count};
-  }
+  for (int index = 0; index < WIDTH; ++index) means[index] = {dweight, dbias, iterator.channel(index), shape.count};
 
-  for_each_vector<FORWARD>(iterator, {x, dy, bypass}, [&](auto& loaded, long long offset, int sample) {
-    auto& [values, gradients, result] = loaded;
+  constexpr int READ = 2 + Links::HAS_ADD + BYPASS;
+  for_each_vector<FORWARD, READ>(iterator, {x, dy, residual, bypass}, [&](auto& loaded, long long offset, int sample) {
+    auto& [values, gradients, residuals, bypassed] = loaded;
+    Vector<WIDTH> at_x, at_scale, at_residual;
 #pragma unroll
     for (int index = 0; index < WIDTH; ++index) {
+      const auto at_norm = [&](float input, float gradient) {
+        return means[index].input_gradient(gradient, input, norm[index]);
+      };
+      const auto at_add = [&](float gradient) { at_residual[index] = gradient; };
       const float input = scaled.times(values[index], sample, index);
-      float gradient = through_activation<RELU>(gradients[index], input, norm[index]);
-      if (dweight) gradient -= means[index].bias + norm[index].standardize(input) * means[index].weight;
-      gradient *= norm[index].gain;
-      result[index] += scaled.times(gradient, sample, index);
-      values[index] *= gradient;
+      const float gradient = Links::backward(input, gradients[index], norm[index], residuals[index], at_norm, at_add);
+      at_x[index] = scaled.times(gradient, sample, index);
+      if (BYPASS) at_x[index] += bypassed[index];
+      at_scale[index] = gradient * values[index];
     }
-    store(dx + offset, result);
-    if (dscale) store(dscale + offset, values);
+    store(dx + offset, at_x);
+    if (dscale) store(dscale + offset, at_scale);
+    if (Links::HAS_ADD && dresidual) store(dresidual + offset, at_residual);
   });
 }

@@ -16,11 +16,11 @@ __global__ void __launch_bounds__(NORM_THREADS, NORM_BLOCKS)
   iterator.reduce(sums, partials);
 }
 
-// A warp for each channel.
+template <class Team>
 __global__ void channel_sums(const float* partials, float* sums, NormShape shape) {
   wait_for_prior_grid();
-  const int channel = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP;
-  if (channel >= shape.channels) return;
-  const float total = reduce_array(partials + 1ll * channel * shape.parts, shape.parts);
-  if (threadIdx.x % WARP == 0) sums[channel] = total;
+  const Team team;
+  if (team.channel >= shape.channels) return;
+  const float total = team.total(partials, shape.parts);
+  if (team.is_first) sums[team.channel] = total;
 }

@@ -9,7 +9,10 @@ struct alignas(16) Coefficients {
 
   // The mean goes first. Folded into the bias it would cost one operation less, but at a mean of 10,000 the two large
   // terms would cancel and leave their rounding errors as the result.
-  __device__ float apply(float value) const { return (value - mean) * gain + bias; }
+  __device__ float apply(float value) const { return centred(value) * gain + bias; }
 
-  __device__ float standardize(float value) const { return (value - mean) * inverse_deviation; }
+  __device__ float standardize(float value) const { return centred(value) * inverse_deviation; }
+
+  // Never fused with a product that gave `value`: the mean is that of the rounded values.
+  __device__ float centred(float value) const { return __fsub_rn(value, mean); }
 };

@@ -24,7 +24,7 @@ class MomentAccumulator {
  public:
   __device__ void add(float value) {
     if (count++ == 0) origin = value;
-    const float distance = value - origin;
+    const float distance = __fsub_rn(value, origin);  // not fused with a product, or equal values would differ
     sum += distance;
     squares += distance * distance;
   }
