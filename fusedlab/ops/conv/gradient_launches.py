@@ -21,10 +21,11 @@ def conv_input_gradient(dy: Tensor, x: Tensor, weight: Tensor, geometry: Sequenc
     """`x` gives only its shape and layout."""
     last = is_channels_last(x, weight)
     layer, sizes, _ = describe(x.shape, weight.shape, tuple(geometry), last)
-    layer, dx = layer.transposed(), empty(x, x.shape, layout(last))
-    card, (weight, strides) = card_of(x), weight_memory(weight)
-    tier = convolution_tier(layer, card, precision)
-    convolve = plan(layer, sizes.transposed(), strides, True, tier, card)
+    dx, card, (weight, strides) = empty(x, x.shape, layout(last)), card_of(x), weight_memory(weight)
+    if (tier := convolution_tier(layer.transposed(), card, precision)) == "direct":
+        convolve = direct_plans.input_gradient(layer, sizes, strides, card)
+    else:
+        convolve = plan(layer.transposed(), sizes.transposed(), strides, True, tier, card)
     convolve(Operands(memory_of(dy, last), weight, memory_of(dx, last)))
     return dx
 

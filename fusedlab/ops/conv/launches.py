@@ -89,7 +89,7 @@ def plan(layer: Layer, sizes: Sizes, strides: tuple[int, ...], transposed: bool,
     """The weights are packed on every call: a fused optimiser or `weight.data` changes them undetectably."""
     weights = WeightLayout(layer, strides, transposed)
     if tier == "direct":
-        return direct_plans.convolution(layer, sizes, weights, card)
+        return direct_plans.convolution(layer, sizes, strides, card)
     if tier in ("wgmma", "wgmmax3"):
         return wgmma_plans.convolution(layer, sizes, weights, card, split=tier == "wgmmax3")
     return tiled_plans.convolution(layer, sizes, weights, tier, card)
