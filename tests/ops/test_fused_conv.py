@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from support.cases import kernels_in
 from support.layers import Target, assert_close
 from torch.nn import functional
 
+import fusedlab
 from fusedlab.ops import chain
 from fusedlab.ops.batchnorm.launches import RunningStats
-from fusedlab.ops.conv import gradient_launches, launches
+from fusedlab.ops.conv import gradient_launches, launches, tiles
 from fusedlab.ops.conv.plans import made
 
 
@@ -114,6 +116,14 @@ def test_chains_on_the_direct_kernels(default):
 def test_moments_survive_a_large_mean(device):
     case = Case((3, 8, 201), (16, 8, 2), bias=1e4)
     assert check(case, Target(device, "wgmma"), weight_gradient=False) is not None
+
+
+def test_a_deep_layer_with_few_positions_splits_its_depth(device, monkeypatch):
+    monkeypatch.setattr(tiles, "_LAUNCH_COST", 0)
+    case = Case((1, 136, 2, 3), (6, 136, 2, 1), "norm relu", "norm add relu", (0, 0, 1, 0))
+    with fusedlab.record() as log:
+        check(case, Target(device, "wgmma"), weight_gradient=False)
+    assert kernels_in(log)[-1] == "finish_shares"
 
 
 @pytest.mark.gpu

@@ -10,13 +10,15 @@ from fusedlab.ops.shipped import ceil_div, constants, round_up
 ROWS_PER_SLAB = 2 * 64  # over both consumers
 MOST_SUMS = 128  # registers of a consumer thread
 _IN_FLIGHT, _IN_FLIGHT_WIDEST, _IN_FLIGHT_SPLIT = 16, 14, 8  # wgmmas, at 4 registers of left operand each
-_BARRIER_BYTES = 128  # two of 8 bytes for each of the most stages
+_BARRIER_BYTES = 256  # three of 8 bytes for each of the most stages
 _RING_BYTES = 224 * 1024  # Hopper's shared memory, less the barriers and an epilogue's needs
 _MOMENTS_BYTES = 8 * 16  # of a column: each consumer warp keeps its own
 _MOST_STAGES = 8
 WGMMA_WIDTHS = (256, *range(128, 0, -16))  # of common/wgmma.cuh
 _STORED_PER_CYCLE = 6  # floats, by one multiprocessor
 _CLEARLY_QUICKER = 0.92  # the share of the usual tile's estimated cycles under which another is worth compiling
+_LAUNCH_COST = 10_000  # in the same estimated cycles
+_FEWEST_SLICES = 16  # in one share of the depth
 _BARRIER_COST = 1  # of each stage, in slices
 _MOST_UNROLLED = 12  # slices: the time to compile grows with them
 _TAPS_PER_ITERATION = 8  # of the loop over more taps than that
@@ -34,7 +36,10 @@ class Tile(NamedTuple):
     stage_bytes: int
     unrolled: int = 1
     split: bool = False
-    reserved: int = 0  # bytes of shared memory outside the ring, which C++ need not be told
+    lead: int = 0
+    edit_lag: int = 0
+    shares: int = 1  # of the depth. The kernel learns their count at run time
+    reserved: int = 0  # bytes of shared memory outside the ring
 
     @property
     def stages(self) -> int:
@@ -46,8 +51,9 @@ class Tile(NamedTuple):
 
     def types(self, layer: Layer) -> str:
         """The C++ that defines `Layer` and `Tile`."""
-        members = {name: value for name, value in self._asdict().items() if name != "reserved"}
-        return layer.definition() + constants("Tile", members | {"stages": self.stages})
+        members = {name: value for name, value in self._asdict().items() if name not in ("shares", "reserved")}
+        derived = {"shares_depth": self.shares > 1, "stages": self.stages}
+        return layer.definition() + constants("Tile", members | derived)
 
 
 def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool) -> Tile:
@@ -56,17 +62,30 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
     Each tile is a kernel to compile, so inputs of many sizes should share a few.
     """
 
-    def cycles(size: tuple[int, int]) -> float:
-        columns, slabs = size
-        waves = ceil_div(ceil_div(positions, slabs * ROWS_PER_SLAB) * layer.column_tiles(columns), multiprocessors)
-        a_slice = slabs * (columns + LOAD_COST) + columns / 2 + LOAD_COST
-        return waves * (layer.steps(8, 1) * a_slice + slabs * ROWS_PER_SLAB * columns / _STORED_PER_CYCLE)
+    def count(columns: int, slabs: int) -> int:
+        return ceil_div(positions, slabs * ROWS_PER_SLAB) * layer.column_tiles(columns)
 
-    widest = 2 * MOST_SUMS // (1 + split)
+    def cycles(choice: tuple[int, int, int]) -> float:
+        columns, slabs, shares = choice
+        a_slice = slabs * (columns + LOAD_COST) + columns / 2 + LOAD_COST
+        storing = slabs * ROWS_PER_SLAB * columns / _STORED_PER_CYCLE
+        waves = ceil_div(count(columns, slabs) * shares, multiprocessors)
+        adding = _LAUNCH_COST + storing if shares > 1 else 0
+        return waves * (layer.steps(8, 1) * a_slice / shares + storing) + adding
+
+    widest, most_shares = 2 * MOST_SUMS // (1 + split), layer.steps(8, 1) // _FEWEST_SLICES
     sizes = [(columns, slabs) for columns in WGMMA_WIDTHS for slabs in (2, 1) if slabs * columns <= widest]
+    choices = [(*size, 1) for size in sizes]
+    choices += [(*size, max(1, min(multiprocessors // count(*size), most_shares))) for size in sizes]
     columns = cheapest_columns(layer, [columns for columns, _ in sizes])
-    usual, best = (columns, min(2, widest // columns)), min(sizes, key=cycles)
-    return staged(layer, *(best if cycles(best) < _CLEARLY_QUICKER * cycles(usual) else usual), split)
+    usual, best = (columns, min(2, widest // columns), 1), min(choices, key=cycles)
+    columns, slabs, shares = best if cycles(best) < _CLEARLY_QUICKER * cycles(usual) else usual
+    tile = staged(layer, columns, slabs, split)
+    return scheduled(layer, tile._replace(shares=min(shares, layer.steps(tile.channels, tile.taps))))
+
+
+def scheduled(layer: Layer, tile: Tile) -> Tile:
+    return tile
 
 
 @functools.cache
@@ -81,7 +100,16 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
         floats = weights_and_norm + window_floats(layer, channels, taps, positions, run=2 * slabs)
         unrolled = taps if taps <= _MOST_UNROLLED else _TAPS_PER_ITERATION
         return Tile(
-            columns, slabs, in_flight, channels, taps, positions, round_up(4 * floats, 128), unrolled, split, kept
+            columns,
+            slabs,
+            in_flight,
+            channels,
+            taps,
+            positions,
+            round_up(4 * floats, 128),
+            unrolled,
+            split,
+            reserved=kept,
         )
 
     def fits(tile: Tile) -> bool:

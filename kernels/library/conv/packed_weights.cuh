@@ -6,6 +6,8 @@
 #include "library/conv/steps.cuh"
 #include "library/gemm/warpgroup_product.cuh"
 
+constexpr int PACKING_THREADS = 256;
+
 // Reorders every 16 columns so that a thread's two pairs become four neighbours.
 __device__ constexpr int pairs_to_fours(int column) {
   return column / 16 * 16 + column % 8 / 2 * 4 + column % 16 / 8 * 2 + column % 2;
@@ -23,7 +25,6 @@ struct PackedWeights {
   using Steps = Step<Layer, Tile::CHANNELS, Tile::TAPS>;
 
   static constexpr int SLICES = Tile::CHANNELS / SLICE * Tile::TAPS;  // of a step. Each is 8 channels of one tap.
-  static constexpr int ALL_SLICES = Columns::COUNT * Steps::COUNT * SLICES;
   static constexpr int PART_FLOATS = SLICES * SLICE * Tile::COLUMNS;
   static constexpr int STEP_FLOATS = (Tile::SPLIT ? 2 : 1) * PART_FLOATS;  // in 3xTF32 the low parts come first
 
@@ -31,32 +32,38 @@ struct PackedWeights {
     return (1ll * columns.index * Steps::COUNT + step.index) * STEP_FLOATS;
   }
 
-  // A block takes a slice, and a thread a column.
-  __device__ static void pack_slice(const float* weight, float* packed, WeightLayout weights) {
-    const int slice = blockIdx.x % SLICES;
-    const Steps step{int(blockIdx.x / SLICES % Steps::COUNT)};
-    const Columns columns{int(blockIdx.x / SLICES / Steps::COUNT)};
-    const int column = threadIdx.x;
-    const int out = channel_of<Layer>(column);
+  // A thread packs one vector: four terms of one column. Eight neighbours write a whole line, and the next ones take
+  // the other terms and taps of the same channels, which lie in the same lines of the weight.
+  __device__ static void pack(const float* weight, float* packed, WeightLayout weights) {
+    unsigned rest = blockIdx.x * PACKING_THREADS + threadIdx.x;
+    const auto take = [&](int count) {
+      const int digit = rest % count;
+      rest /= count;
+      return digit;
+    };
+    const int column_in_eight = take(8), half = take(2), tap_x = take(Layer::X::TAPS), tap_y = take(Layer::Y::TAPS);
+    const int column = take(Tile::COLUMNS / 8) * 8 + column_in_eight;
+    const int first_channel = take(Steps::PER_TAP * Tile::CHANNELS / SLICE) * SLICE;
+    const Columns columns{int(rest)};
+    if (columns.index >= Columns::COUNT) return;
 
     // Terms 0 to 3 stand for the even channels and 4 to 7 for the odd, so a thread's two terms are adjacent channels.
-    Vector<4> high[2];
-    Vector<4> low[2];
+    const int out = channel_of<Layer>(column);
+    Vector<4> high;
+    Vector<4> low;
 #pragma unroll
-    for (int channel = 0; channel < SLICE; ++channel) {
-      const int in = slice / Tile::TAPS * SLICE + channel;
-      const long long source = weights.offset(columns.group(), columns.in_group(out), step.first_channel() + in,
-                                              step.tap_y(), step.first_tap_x() + slice % Tile::TAPS);
-      const float value = columns.has(out) && step.has(in) ? weight[source] : 0;
-      high[channel % 2][channel / 2] = round_to_tf32(value);
-      low[channel % 2][channel / 2] = low_part(value);
+    for (int term = 0; term < 4; ++term) {
+      const int in = first_channel + 2 * term + half;
+      const long long source = weights.offset(columns.group(), columns.in_group(out), in, tap_y, tap_x);
+      const float value = columns.has(out) && in < Layer::IN_CHANNELS ? weight[source] : 0;
+      high[term] = round_to_tf32(value);
+      low[term] = low_part(value);
     }
 
-    float* target = packed + step_offset(columns, step) + slice * SLICE * Tile::COLUMNS;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      if constexpr (Tile::SPLIT) store(target + operand_index(4 * half, column), low[half]);
-      store(target + STEP_FLOATS - PART_FLOATS + operand_index(4 * half, column), high[half]);
-    }
+    const int slice = first_channel % Tile::CHANNELS / SLICE * Tile::TAPS + tap_x % Tile::TAPS;
+    float* target = packed + step_offset(columns, Steps::of(first_channel, tap_y, tap_x));
+    target += slice * SLICE * Tile::COLUMNS + operand_index(4 * half, column);
+    if constexpr (Tile::SPLIT) store(target, low);
+    store(target + STEP_FLOATS - PART_FLOATS, high);
   }
 };

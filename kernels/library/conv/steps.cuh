@@ -31,6 +31,12 @@ struct Step {
 
   int index;
 
+  // The step that holds this input channel and tap.
+  __device__ static Step of(int channel, int tap_y, int tap_x) {
+    const int channels = channel / CHANNELS, taps = tap_y * PER_ROW + tap_x / TAPS;
+    return {Layer::CHANNELS_LAST ? taps * PER_TAP + channels : channels * PER_CHANNEL + taps};
+  }
+
   __device__ int channels_index() const { return Layer::CHANNELS_LAST ? index % PER_TAP : index / PER_CHANNEL; }
   __device__ int taps_index() const { return Layer::CHANNELS_LAST ? index / PER_TAP : index % PER_CHANNEL; }
   __device__ int first_channel() const { return channels_index() * CHANNELS; }

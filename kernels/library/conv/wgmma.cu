@@ -10,9 +10,10 @@ template <class Layer, class Tile>
 __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     conv_wgmma(const float* x, const float* packed, const Coefficients* before, const float* bias,
                const Coefficients* after, const float* residual, float* y, Moments* partials, long long* batches,
-               ConvShape shape) {
+               ConvShape shape, long long outputs) {
   wait_for_prior_grid();
   using Conv = WgmmaConv<Layer, Tile>;
+  if constexpr (Tile::SHARES_DEPTH) y += blockIdx.y * outputs;  // finish_shares.cu adds them up
   __shared__ ColumnMoments<CONSUMERS * WARPGROUP / WARP, Layer::MOMENTS ? Tile::COLUMNS : 1> moments;
   if constexpr (Layer::MOMENTS) moments.clear();  // the pipeline starts with a barrier
 

@@ -9,6 +9,7 @@
 #include "library/batchnorm/coefficients.cuh"
 #include "library/conv/packed_weights.cuh"
 #include "library/conv/staging.cuh"
+#include "library/conv/window_reader.cuh"
 #include "library/gemm/pipeline.cuh"
 #include "library/gemm/warpgroup_product.cuh"
 
@@ -25,10 +26,16 @@ struct WgmmaConv {
   static_assert(!LOOPS_OVER_TAPS || SLICES_PER_TAP == 1, "an iteration's weights must be contiguous");
   static_assert(!LOOPS_OVER_TAPS || !Tile::SPLIT, "the high parts lie a whole step after the low ones");
 
+  // The prologue runs on each fragment as it is loaded, which is once for every tap. Where that would hold up the
+  // tensor cores, the producer instead applies it to the stage, in place, EDIT_LAG stages after starting its copies.
+  static constexpr bool EDITED = Tile::EDIT_LAG > 0;
+  static_assert(!EDITED || !Layer::ADDS_INPUT, "an edited stage no longer holds the input");
+
   using Weights = PackedWeights<Layer, Tile>;
   using Columns = typename Weights::Columns;
   using Steps = typename Weights::Steps;
   using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS, Tile::POSITIONS, RUN>;
+  using Reader = WindowReader<Layer, Inputs, 2>;  // of a pair of channels
   using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS>;
 
   struct alignas(128) Stage {
@@ -46,6 +53,11 @@ struct WgmmaConv {
     }
   }
 
+  // Where there are few tiles, `gridDim.y` blocks share each one's depth (split-K). This is the first step of a share.
+  __device__ static int first_step(int share) { return Tile::SHARES_DEPTH ? Steps::COUNT * share / gridDim.y : 0; }
+  __device__ static int first_step() { return first_step(blockIdx.y); }
+  __device__ static int end_step() { return Tile::SHARES_DEPTH ? first_step(blockIdx.y + 1) : Steps::COUNT; }
+
   __device__ static bool is_last_tile(ConvShape shape, int position) {
     return position / Tile::POSITIONS + gridDim.x / Columns::COUNT >= ceil_div(shape.positions, Tile::POSITIONS);
   }
@@ -58,11 +70,11 @@ struct WgmmaConv {
   // give 0 whatever the prologue makes of the value staged there.
   template <int TAPS, class InBounds>
   __device__ static void add_taps(Product& product, const Stage& stage, int first_tap, InBounds in_bounds) {
-    const int run = threadIdx.x / 4 + first_tap / RUN * X::DILATION;
+    const Reader reader(stage.inputs, own_pair(), threadIdx.x / 4 + first_tap / RUN * X::DILATION);
     const auto input = [&](int slice, int row, int half) {
-      const int pair = slice / TAPS * SLICE + own_pair();
-      const float raw = stage.inputs.read({pair, half}, {run, row}, slice % TAPS);
-      const float value = activate(raw, stage.norm[pair + half]);
+      const int channel = slice / TAPS * SLICE + half;  // from the thread's first
+      const float raw = reader.read(channel, row, slice % TAPS);
+      const float value = EDITED ? raw : activate(raw, stage.norm[own_pair() + channel]);
       return in_bounds(row, first_tap + slice % TAPS) ? value : 0;
     };
     const float* weights = stage.weights + first_tap * SLICE * Tile::COLUMNS;
@@ -79,19 +91,19 @@ struct WgmmaConv {
     constexpr int CENTRE = X::PADDING / X::DILATION;
     const bool has_centre = step.first_tap_x() == CENTRE / Tile::TAPS * Tile::TAPS;
     constexpr int BAND = Tile::COLUMNS % Tile::CHANNELS == 0 ? Tile::CHANNELS : 16;
+    const Reader reader(stage.inputs, own_pair(), threadIdx.x / 4);
 #pragma unroll
     for (int first = 0; first < Tile::CHANNELS; first += BAND) {
       const int band = has_centre ? (step.first_channel() + first - columns.in_group(0)) / BAND : -1;
       product.template add_to_band<BAND>(band, [&](int row, int own) {
-        const int pair = first + own / 2 * SLICE + own_pair();
-        return stage.inputs.read({pair, own % 2}, {int(threadIdx.x / 4), row}, CENTRE % Tile::TAPS);
+        return reader.read(first + column_offset(own), row, CENTRE % Tile::TAPS);
       });
     }
   }
 
   // The main loop.
   template <bool MASKED>
-  __device__ static void add_stages(Product& product, Pipeline<Stage, Tile::STAGES>& pipeline, ConvShape shape,
+  __device__ static void add_stages(Product& product, Pipeline<Stage, Tile::STAGES, EDITED>& pipeline, ConvShape shape,
                                     int own_position, Columns columns) {
     constexpr int REMAINDER = Tile::TAPS % Tile::UNROLLED;
     Pixel own[RUN];
@@ -99,7 +111,7 @@ struct WgmmaConv {
     for (int row = 0; row < RUN; ++row) own[row] = shape.pixel(own_position + row);
 
 #pragma unroll 1
-    for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
+    for (Steps step{first_step()}; step.index < end_step(); ++step.index) {
       const auto in_bounds = [&](int row, int tap) {
         const bool in_rows = !MASKS_ROWS<Layer> || Layer::Y::in_bounds(own[row].y, step.tap_y(), shape.height);
         return !MASKED || (in_rows && X::in_bounds(own[row].x, step.first_tap_x() + tap, shape.width));
@@ -112,6 +124,7 @@ struct WgmmaConv {
         if constexpr (REMAINDER > 0) add_taps<REMAINDER>(product, stage, Tile::TAPS - REMAINDER, in_bounds);
         if constexpr (Layer::ADDS_INPUT) add_input(product, stage, step, columns);
       });
+      if (Tile::LEAD > 0 && step.index == Tile::LEAD - 1 && threadIdx.x < WARPGROUP) signal_lead();
     }
   }
 
@@ -120,9 +133,16 @@ struct WgmmaConv {
   __device__ static void run(const float* x, const float* packed, const Coefficients* norm, ConvShape shape,
                              Finish epilogue) {
     const auto producer = [&](auto& pipeline, int thread) {
+      auto behind = pipeline;
+      int unedited = 0;
+      const auto edit_until = [&](int left) {
+        for (; EDITED && unedited > left; --unedited) {
+          behind.edit([&](Stage& stage) { stage.inputs.template edit<WARPGROUP>(thread, stage.norm, activate); });
+        }
+      };
       for_each_tile(shape, [&](int first_position, Columns columns) {
         Staging<Layer, Inputs> staging(x, shape, first_position, columns.group());
-        for (Steps step{0}; step.index < Steps::COUNT; ++step.index) {
+        for (Steps step{first_step()}; step.index < end_step(); ++step.index) {
           pipeline.produce([&](Stage& stage, Barrier& landed) {
             if (thread == 0) copy_bulk(stage.weights, packed + Weights::step_offset(columns, step), landed);
             if (Prologue::HAS_NORM && thread < Tile::CHANNELS) {
@@ -131,13 +151,17 @@ struct WgmmaConv {
             }
             staging.start_copies(stage.inputs, step, landed, thread);
           });
+          ++unedited;
+          edit_until(Tile::EDIT_LAG);
         }
       });
+      edit_until(0);
     };
 
     const auto consumer = [&](auto& pipeline, int thread) {
       for_each_tile(shape, [&](int first_position, Columns columns) {
         const int own_position = first_position + thread / 4 * RUN;
+        if (Tile::LEAD > 0 && thread >= WARPGROUP) wait_for_lead();
         Product product;
         if (Inputs::needs_masks(shape, first_position)) {
           add_stages<true>(product, pipeline, shape, own_position, columns);
@@ -149,6 +173,6 @@ struct WgmmaConv {
     };
 
     static_assert(sizeof(Stage) <= Tile::STAGE_BYTES, "the launch reserves too little shared memory");
-    run_pipeline<Stage, Tile::STAGES>(producer, consumer);
+    run_pipeline<Stage, Tile::STAGES, EDITED>(producer, consumer);
   }
 };

@@ -6,19 +6,17 @@
 template <class Layer, class Tile>
 __global__ void pack_wgmma(const float* weight, float* packed, WeightLayout weights) {
   wait_for_prior_grid();
-  PackedWeights<Layer, Tile>::pack_slice(weight, packed, weights);
+  PackedWeights<Layer, Tile>::pack(weight, packed, weights);
 }
 
-// In eval, a few more blocks do the work of `batchnorm_eval_table`, and save its launch.
+// In eval, the last blocks do the work of `batchnorm_eval_table`, and save its launch.
 template <class Layer, class Tile>
 __global__ void pack_with_running_stats(const float* weight, float* packed, const float* mean, const float* variance,
                                         const float* norm_weight, const float* norm_bias, Coefficients* table,
                                         int channels, float eps, WeightLayout weights) {
   wait_for_prior_grid();
-  using Packed = PackedWeights<Layer, Tile>;
-  if (blockIdx.x < Packed::ALL_SLICES) return Packed::pack_slice(weight, packed, weights);
-
-  const int channel = (blockIdx.x - Packed::ALL_SLICES) * blockDim.x + threadIdx.x;
+  PackedWeights<Layer, Tile>::pack(weight, packed, weights);
+  const int channel = (gridDim.x - 1 - blockIdx.x) * PACKING_THREADS + threadIdx.x;
   if (channel >= channels) return;
   table[channel] = ChannelParameters(norm_weight, norm_bias, mean, variance, channel).for_eval(eps);
 }

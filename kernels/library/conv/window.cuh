@@ -7,11 +7,7 @@
 
 #include "library/conv/steps.cuh"
 
-// A thread reads a pair of channels at a run of RUN neighbouring positions. In both indices the first field depends
-// on the thread, and the second is known at compile time once the loops are unrolled.
-struct ChannelInPair { int pair, half; };  // channel `pair + half`, where `pair` is even
-struct PositionInRun { int run, row; };    // position `run * RUN + row`
-
+// A thread reads a run of RUN neighbouring positions, through window_reader.cuh.
 template <class Layer, int CHANNELS_, int TAPS_, int POSITIONS, int RUN>
 struct alignas(16) Window {
   static constexpr int CHANNELS = CHANNELS_, TAPS = TAPS_;
@@ -32,25 +28,35 @@ struct alignas(16) Window {
   static constexpr int CHANNEL_PITCH = round_up(SLOTS, 8) + 4;
   static constexpr int RUN_PITCH = RUN_SLOTS * CHANNELS + 8;
 
-  struct Source {
-    const float* input;  // in the step's first channel
-    int x;
+  struct Place {
+    Pixel pixel;  // `x` is the input's, and `y` still the output's
     bool exists;
   };
 
-  // The input that belongs in `slot`. No branches, so that several slots' arithmetic can overlap.
-  __device__ static Source locate(const float* x, ConvShape shape, int first_position, int group, int slot,
-                                  Step<Layer, CHANNELS, TAPS> step) {
+  // Where `slot` lies, whatever the filter's row. No branches, so that several slots' arithmetic can overlap.
+  __device__ static Place place_of(ConvShape shape, int first_position, int slot, Step<Layer, CHANNELS, TAPS> step) {
     constexpr int BEFORE = SLIDES ? X::PADDING + SKEW : 0;
     constexpr int LEAD = ceil_div(BEFORE, STRIDE);  // positions, so that no negative number is divided
     const unsigned ahead = LEAD * STRIDE - BEFORE + (SLIDES ? step.first_tap_x() * X::DILATION : 0) + slot;
     const int position = first_position - LEAD + ahead / STRIDE;
 
     Pixel pixel = shape.pixel(position);
-    pixel.y = Layer::Y::source(pixel.y, step.tap_y(), shape.height);
     pixel.x = SLIDES ? pixel.x * STRIDE + ahead % STRIDE : X::source(pixel.x, step.first_tap_x(), shape.width);
-    const bool in_image = (pixel.y != OUTSIDE) & (unsigned(pixel.x) < shape.width);
-    const bool exists = in_image & (unsigned(position) < shape.positions);
+    return {pixel, bool((unsigned(pixel.x) < shape.width) & (unsigned(position) < shape.positions))};
+  }
+
+  struct Source {
+    const float* input;  // in the step's first channel
+    int x;
+    bool exists;
+  };
+
+  // The input that belongs in `slot`.
+  __device__ static Source locate(const float* x, ConvShape shape, int first_position, int group, int slot,
+                                  Step<Layer, CHANNELS, TAPS> step) {
+    const Place place = place_of(shape, first_position, slot, step);
+    const Pixel pixel = {place.pixel.image, Layer::Y::source(place.pixel.y, step.tap_y(), shape.height), place.pixel.x};
+    const bool exists = place.exists & (pixel.y != OUTSIDE);
     const int channel = group * Layer::IN_CHANNELS + step.first_channel();
     return {x + (exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0), pixel.x, exists};
   }
@@ -72,21 +78,34 @@ struct alignas(16) Window {
     return Layer::PADDED && !is_mid_row(shape, first_position) && (!Layer::Prologue::IS_EMPTY || !finds_zeros);
   }
 
-  // The input under `tap`. The loads are whole vectors, which the compiler shares between the taps that overlap.
-  __device__ float read(ChannelInPair channel, PositionInRun position, int tap) const {
-    const int slot = SKEW + position.row * STRIDE + tap * X::DILATION;  // from the start of the run
-    if constexpr (Layer::CHANNELS_LAST) {
-      return load<2>(&values[position.run * RUN_PITCH + index(channel.pair, slot)])[channel.half];
-    }
-    const int vector = position.run * RUN_SLOTS + index(channel.pair + channel.half, slot / RUN * RUN);
-    return load<RUN>(&values[vector])[slot % RUN];
-  }
-
   // The input under `tap` of position `position + ahead`, where only `ahead` is known at compile time.
   __device__ float at(int channel, int tap, int position, int ahead) const {
     static_assert(RUN == 1, "runs are padded apart, so offsets across them do not add");
     const float* first = &values[index(channel, SKEW + tap * X::DILATION + position * STRIDE)];
     return first[index(0, ahead * STRIDE)];
+  }
+
+  // THREADS threads replace each input by `change(input, norm[channel])`. A thread keeps to the same channels.
+  template <int THREADS, class Change>
+  __device__ void edit(int thread, const Coefficients* norm, Change change) {
+    constexpr bool LAST = Layer::CHANNELS_LAST;
+    constexpr int ALONG_SLOTS = LAST ? THREADS * 4 / CHANNELS : THREADS / CHANNELS;
+    constexpr int SLOT_STRIDE = LAST ? ALONG_SLOTS : 4 * ALONG_SLOTS;
+    const int channel = LAST ? thread * 4 % CHANNELS : thread / ALONG_SLOTS;
+    const int first_slot = LAST ? thread * 4 / CHANNELS : thread % ALONG_SLOTS * 4;
+    Coefficients own[4] = {};
+#pragma unroll
+    for (int nth = 0; nth < 4; ++nth) own[nth] = Layer::Prologue::HAS_NORM ? norm[channel + LAST * nth] : own[nth];
+
+    Vector<4> next = load<4>(&values[index(channel, first_slot)]);  // each load runs during the arithmetic before it
+#pragma unroll 1
+    for (int slot = first_slot; slot < SLOTS; slot += SLOT_STRIDE) {
+      Vector<4> four = next;
+      if (slot + SLOT_STRIDE < SLOTS) next = load<4>(&values[index(channel, slot + SLOT_STRIDE)]);
+#pragma unroll
+      for (int nth = 0; nth < 4; ++nth) four[nth] = change(four[nth], own[nth]);
+      store(&values[index(channel, slot)], four);
+    }
   }
 
   __device__ static constexpr int index(int channel, int slot) {

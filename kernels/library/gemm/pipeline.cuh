@@ -14,11 +14,17 @@ constexpr int PRODUCER_REGISTERS = 56, CONSUMER_REGISTERS = 224;
 // A barrier for the consumers alone. Number 0 is that of `__syncthreads`.
 __device__ inline void sync_consumers() { asm volatile("bar.sync 1, %0;" ::"n"(CONSUMERS * WARPGROUP) : "memory"); }
 
-template <class Stage, int STAGES>
+// Consumer 0 says that it has come this far, and consumer 1 waits until it has.
+__device__ inline void signal_lead() { asm volatile("bar.arrive 2, %0;" ::"n"(CONSUMERS * WARPGROUP) : "memory"); }
+__device__ inline void wait_for_lead() { asm volatile("bar.sync 2, %0;" ::"n"(CONSUMERS * WARPGROUP) : "memory"); }
+
+// One role's place in the ring. If EDITED, a stage that has landed is not full until the producer has edited it.
+template <class Stage, int STAGES, bool EDITED = false>
 class Pipeline {
  public:
   struct Ring {
     Stage stages[STAGES];
+    Barrier landed[STAGES];
     Barrier full[STAGES];
     Barrier empty[STAGES];
   };
@@ -29,12 +35,24 @@ class Pipeline {
   template <class StartCopies>
   __device__ void produce(StartCopies start_copies) {
     ring.empty[slot].wait(lap ^ 1);  // the previous lap's phase. A new barrier takes parity 1 as already complete
-    start_copies(ring.stages[slot], ring.full[slot]);
-    ring.full[slot].arrive_after_copies();
+    Barrier& landed = EDITED ? ring.landed[slot] : ring.full[slot];
+    start_copies(ring.stages[slot], landed);
+    landed.arrive_after_copies();
     advance();
   }
 
-  // Waits until the next stage has landed, calls `use(stage)`, and frees it.
+  // Waits until the next stage has landed, and calls `change(stage)`. For a copy of the producer's pipeline, which
+  // follows a few stages behind it.
+  template <class Change>
+  __device__ void edit(Change change) {
+    ring.landed[slot].wait(lap);
+    change(ring.stages[slot]);
+    publish_barriers();  // the same fence puts these writes before the copy engine's on the next lap
+    ring.full[slot].arrive();
+    advance();
+  }
+
+  // Waits until the next stage is full, calls `use(stage)`, and frees it.
   template <class Use>
   __device__ void consume(Use use) {
     ring.full[slot].wait(lap);
@@ -56,19 +74,20 @@ class Pipeline {
 };
 
 // Splits a block into its two roles. Each gets the pipeline and its index in that role.
-template <class Stage, int STAGES, class Producer, class Consumer>
+template <class Stage, int STAGES, bool EDITED = false, class Producer, class Consumer>
 __device__ inline void run_pipeline(Producer producer, Consumer consumer) {
-  using Ring = typename Pipeline<Stage, STAGES>::Ring;
+  using Ring = typename Pipeline<Stage, STAGES, EDITED>::Ring;
   extern __shared__ __align__(128) char ring_memory[];
   Ring& ring = *reinterpret_cast<Ring*>(ring_memory);
   if (threadIdx.x < STAGES) {
+    if constexpr (EDITED) ring.landed[threadIdx.x].expect_arrivals(WARPGROUP);
     ring.full[threadIdx.x].expect_arrivals(WARPGROUP);
     ring.empty[threadIdx.x].expect_arrivals(CONSUMERS * WARPGROUP);
     publish_barriers();
   }
   __syncthreads();
 
-  Pipeline<Stage, STAGES> pipeline(ring);
+  Pipeline<Stage, STAGES, EDITED> pipeline(ring);
   if (threadIdx.x >= CONSUMERS * WARPGROUP) {
     shrink_registers<PRODUCER_REGISTERS>();
     producer(pipeline, threadIdx.x % WARPGROUP);
