@@ -9,7 +9,13 @@ from torch import Tensor, nn
 from fusedlab.ops.library import PLAIN_TENSORS
 from fusedlab.ops.shipped import MOST_POSITIONS
 from fusedlab.runtime import context, gpu
-from fusedlab.runtime.torch_internals import constant_when_compiled, is_jit_tracing, is_transformed, may_have_hooks
+from fusedlab.runtime.torch_internals import (
+    constant_when_compiled,
+    is_compiling,
+    is_jit_tracing,
+    is_transformed,
+    may_have_hooks,
+)
 
 _PRECISIONS = (None, "tf32x3")
 _FLOAT, _DENSE = torch.float32, torch.strided
@@ -22,7 +28,7 @@ def checked_precision(precision: str | None) -> str | None:
 
 
 def fall_back(op: str, reason: str) -> None:
-    if not torch.compiler.is_compiling():  # a compiled graph holds no trace of the choice
+    if not is_compiling():  # a compiled graph holds no trace of the choice
         context.note_fallback(op, reason)
 
 
@@ -45,14 +51,14 @@ def type_fallback_reason(x: Tensor, weight: Tensor, bias: Tensor | None) -> str 
     """Comes before all else. The weights that collect per-sample gradients refuse even to tell their rank."""
     refuse_symbols(x)
     for tensor in (weight, bias):
-        if tensor is not None and type(tensor) not in PLAIN_TENSORS and not torch.compiler.is_compiling():
+        if tensor is not None and type(tensor) not in PLAIN_TENSORS and not is_compiling():
             return f"a {type(tensor).__name__} has its own idea of every op"
     return None
 
 
 def tensor_fallback_reason(x: Tensor, others: Sequence[Tensor | None], *positions: int) -> str | None:
     """Raises if one of `others` is not on x's device. `positions` are the values in a channel, layer by layer."""
-    device, compiling, reason = x.device, torch.compiler.is_compiling(), None
+    device, compiling, reason = x.device, is_compiling(), None
     for tensor in (x, *others):
         if tensor is None:
             continue

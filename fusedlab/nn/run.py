@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from fusedlab.nn._support import fall_back
-from fusedlab.nn.run_checks import UNFIT_RESIDUAL, Flat, checked_links, fused
+from fusedlab.nn.run_calls import fused
+from fusedlab.nn.run_checks import UNFIT_RESIDUAL, Flat, checked_links
 from fusedlab.ops import chain
 
 

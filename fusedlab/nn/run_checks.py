@@ -1,4 +1,4 @@
-"""Checks a run and starts it. Here a run is flat: a list of tensors, and steps of plain values that a cache can key on.
+"""Checks a run. Here a run is flat: a list of tensors, and steps of plain values that a cache can key on.
 
 | Step | Takes from the list |
 |---|---|
@@ -16,31 +16,11 @@ from torch import Tensor
 from fusedlab.nn._support import refuse_symbols, tensor_fallback_reason, type_fallback_reason
 from fusedlab.nn.batchnorm import NormState
 from fusedlab.nn.conv import uncached_fit
-from fusedlab.ops import chain
-from fusedlab.ops.batchnorm.op import normalize
-from fusedlab.ops.conv.op import convolve
 from fusedlab.ops.run.stages import AddLink, ConvLink, Link, NormLink
 
 Flat = tuple[list[Any], tuple[Any, ...]]
 
 UNFIT_RESIDUAL = "the residual differs from the output in shape or device"
-
-
-def fused(tensors: list[Any], steps: tuple[Any, ...]) -> Tensor | str:
-    """The output, or the reason to fall back."""
-    links = checked_links(tensors, steps)
-    if isinstance(links, str):
-        return links
-    x: Tensor = tensors[0]
-    for link in links:
-        if isinstance(link, ConvLink):
-            x = convolve(x, tensors[link.slot], tensors[link.slot + 1], link.geometry, link.precision)
-        elif isinstance(link, NormLink):
-            norm = NormState(*tensors[link.slot : link.slot + 5], *link[1:])
-            x = normalize(x, None, *norm.statistics(x))
-        else:
-            x = x + tensors[link.slot] if isinstance(link, AddLink) else chain.reference(link, x)
-    return x
 
 
 def checked_links(tensors: Sequence[Any], steps: tuple[Any, ...]) -> list[Link] | str:
@@ -67,7 +47,7 @@ def checked_links(tensors: Sequence[Any], steps: tuple[Any, ...]) -> list[Link] 
             shape, slot = fit.out_shape if is_batched else fit.out_shape[1:], slot + 2
         elif step[0] == "norm":
             norm = NormState(*tensors[slot : slot + 5], *step[1])
-            norm.check(shape if len(shape) < 4 else (*shape[:2], shape[2] * shape[3]))
+            norm.check(shape, step[2])
             reason = reason or norm.fallback_reason()
             links.append(NormLink(slot, norm.uses_batch(), norm.updates, norm.momentum, norm.eps))
             floats += norm.tensors()

@@ -6,14 +6,14 @@ from typing import Any
 from torch import Tensor, nn
 
 from fusedlab.nn._support import child_fallback_reason
-from fusedlab.nn.batchnorm import BatchNorm1d, read_norm
+from fusedlab.nn.batchnorm import RANKS, read_norm
 from fusedlab.nn.conv import Conv1d, Conv2d, read_conv
 from fusedlab.nn.run import Add, by_pytorch
-from fusedlab.nn.run_checks import fused
+from fusedlab.nn.run_calls import fused
+from fusedlab.nn.run_checks import checked_links
 from fusedlab.ops.chain import ACTIVATIONS, link_of_module
 from fusedlab.runtime.torch_internals import may_have_hooks, weight_and_bias
 
-RANKS = {nn.BatchNorm1d: (2, 3), BatchNorm1d: (2, 3), nn.BatchNorm2d: (4,)}
 Layer = nn.Module | Add | str
 
 _CONVS = (nn.Conv1d, nn.Conv2d, Conv1d, Conv2d)
@@ -55,6 +55,7 @@ def run_layers(x: Tensor, layers: Sequence[Layer], precision: str | None = None)
             break
     else:
         if dropout is not None:
+            checked_links(tensors, tuple(steps))  # raises for either part
             layer = layers[dropout]
             return run_layers(layer(run_layers(x, layers[:dropout], precision)), layers[dropout + 1 :], precision)
         outcome = fused(tensors, tuple(steps)) if steps else x

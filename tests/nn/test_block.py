@@ -3,11 +3,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cases import kernels_in
-from support.layers import Target, assert_close, assert_matches_pytorch, randomized
-from torch import nn
+from support.layers import Target, assert_matches_pytorch, randomized
 
 from fusedlab.nn import DilatedResidualBlock
-from fusedlab.nn.block import norm_relu_conv
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
@@ -56,22 +54,6 @@ def test_large_blocks(channels, taps, dilation, length, tier):
     x = torch.randn(5, channels, length).sign() * (1 + torch.rand(5, channels, length))
     block.norm.bias.data.mul_(0.2)
     assert_matches_pytorch(block, x, target, tolerance=2 * target.tolerance)
-
-
-def test_the_fused_op_takes_other_channel_counts_and_any_residual(target):
-    norm, conv = randomized(nn.BatchNorm1d(5)).to(target.device), nn.Conv1d(5, 9, 3, stride=2).to(target.device)
-    x = torch.randn(2, 5, 21, device=target.device, requires_grad=True)
-    residual = torch.randn(2, 9, 10, device=target.device, requires_grad=True)
-    dy = torch.randn_like(residual)
-    with target.running() as log:
-        y = norm_relu_conv(x, norm, None, conv, residual)
-        gradients = torch.autograd.grad(y, (x, residual, conv.weight), dy)
-    assert not log.fallbacks
-
-    expected = residual + conv.double()(norm.double()(x.double()).relu())
-    assert_close(y, expected, target.tolerance)
-    for got, exact in zip(gradients, torch.autograd.grad(expected, (x, residual, conv.weight), dy), strict=True):
-        assert_close(got, exact, target.tolerance)
 
 
 def test_results_repeat_bit_for_bit(target):

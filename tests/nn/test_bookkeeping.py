@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support.cases import WITH_NORM, assert_same_step, buffers_of, case, exact_step, step
+from support.cases import WITH_NORM, assert_same_step, buffers_of, case, exact_step, kernels_in, step
 from support.layers import assert_close
 from torch import nn
 from torch.nn.utils import parametrize
@@ -15,7 +15,7 @@ def norm_in(module):
     return next(part for part in module.modules() if isinstance(part, nn.modules.batchnorm._BatchNorm))
 
 
-@pytest.mark.parametrize("name", WITH_NORM)
+@pytest.mark.parametrize("name", [*WITH_NORM, "run"])
 def test_one_value_a_channel_is_refused(name, usual):
     module, _, x = case(name, usual.device)
     before = buffers_of(module)
@@ -24,7 +24,7 @@ def test_one_value_a_channel_is_refused(name, usual):
     assert buffers_of(module) == before and not log.launches
 
 
-@pytest.mark.parametrize("name", WITH_NORM)
+@pytest.mark.parametrize("name", [*WITH_NORM, "run"])
 def test_an_empty_batch_changes_no_statistics(name, usual):
     module, twin, x = case(name, usual.device)
     before = buffers_of(module)
@@ -54,19 +54,19 @@ def test_with_nothing_tracked_eval_uses_the_batch(usual):
     assert log.launches and y.flatten().tolist() == pytest.approx([-0.999995, 0.999995], abs=2e-7)
 
 
-@pytest.mark.parametrize("name", ["block", "linear", "fused"])
+@pytest.mark.parametrize("name", ["block", "linear", "fused", "run"])
 def test_a_frozen_norm_uses_its_statistics_and_leaves_them(name, usual):
     module, twin, x = case(name, usual.device)
     norm_in(module).eval()
     norm_in(twin).eval()
-    before = buffers_of(module)
+    before = buffers_of(norm_in(module))
     with usual.running() as log:
         assert_same_step(step(module, x), exact_step(twin, x), usual.tolerance)
-    assert buffers_of(module) == before and not log.fallbacks
+    assert buffers_of(norm_in(module)) == before and not log.fallbacks
 
 
 @pytest.mark.parametrize("reentrant", [True, False])
-@pytest.mark.parametrize("name", ["block", "linear", "conv2d", "fused"])
+@pytest.mark.parametrize("name", ["block", "linear", "conv2d", "fused", "run"])
 def test_checkpointing_updates_twice_as_in_pytorch(name, reentrant, usual):
     module, twin, x = case(name, usual.device)
     with usual.running() as log:
@@ -75,7 +75,7 @@ def test_checkpointing_updates_twice_as_in_pytorch(name, reentrant, usual):
     assert not log.fallbacks and (name == "conv2d" or norm_in(module).num_batches_tracked == 2)
 
 
-@pytest.mark.parametrize("name", WITH_NORM)
+@pytest.mark.parametrize("name", [*WITH_NORM, "run"])
 def test_two_forwards_then_one_backward(name, usual):
     module, twin, x = case(name, usual.device)
     with usual.running():
@@ -109,7 +109,10 @@ def test_a_child_that_was_changed_really_runs(name, change, usual):
     CHANGES[change](twin)
     with usual.running() as log:
         got = step(module, x)
-    assert log.fallbacks and not log.launches
+    if (name, change) == ("fused", "sync"):  # the run then starts after that child
+        assert "batchnorm_update" not in kernels_in(log)
+    else:
+        assert log.fallbacks and not log.launches
     assert_same_step(got, step(twin, x), usual.tolerance)
 
 

@@ -62,7 +62,7 @@ def test_the_activation_is_never_saved(name, usual):
 
 
 @pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [*MODULES, "run"])
 def test_a_second_derivative_comes_from_pytorch(name, training, fp32):
     torch.backends.cudnn.conv.fp32_precision = "ieee"
     module, twin, x = case(name, fp32.device)
@@ -94,7 +94,7 @@ def test_a_saved_input_that_was_changed_is_noticed(usual):
             y.sum().backward()
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [*MODULES, "run"])
 def test_the_output_may_be_changed_in_place(name, usual):
     module, twin, x = case(name, usual.device)
     with usual.running():

@@ -9,7 +9,7 @@ from torch import nn
 
 import fusedlab
 
-pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("name", EVERYTHING)]
+pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("name", [*EVERYTHING, "run"])]
 
 
 def averaging_case(name):

@@ -47,7 +47,7 @@ def assert_layout_is_ignored(name, layout, target):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [*MODULES, "run"])
 def test_any_layout_gives_what_a_contiguous_one_does(name, layout, usual):
     assert_layout_is_ignored(name, layout, usual)
 
@@ -109,7 +109,7 @@ def test_a_batch_beyond_the_grids_y_and_z_on_the_simulator():
     assert_matches_pytorch(BatchNorm1d(1), torch.randn(MANY, 1, 2), Target("cpu", "fp32"), backward=False)
 
 
-@pytest.mark.parametrize("name", MODULES)
+@pytest.mark.parametrize("name", [*MODULES, "run"])
 def test_weights_that_change_unseen_still_count(name, usual):
     module, twin, x = case(name, usual.device)
     with usual.running():
@@ -149,20 +149,20 @@ def assert_falls_back(module, twin, x, log, reason):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
-@pytest.mark.parametrize("name", EVERYTHING)
+@pytest.mark.parametrize("name", [*EVERYTHING, "run"])
 def test_other_dtypes_fall_back(name, dtype, usual):
     module, twin, x = case(name, usual.device)
     with usual.running() as log:
         assert_falls_back(module.to(dtype), twin.to(dtype), x.to(dtype), log, str(dtype))
 
 
-@pytest.mark.parametrize("name", EVERYTHING)
+@pytest.mark.parametrize("name", [*EVERYTHING, "run"])
 def test_autocast_falls_back(name, usual):
     with usual.running() as log, torch.autocast(usual.device, torch.bfloat16):
         assert_falls_back(*case(name, usual.device), log, "autocast")
 
 
-@pytest.mark.parametrize("name", EVERYTHING)
+@pytest.mark.parametrize("name", [*EVERYTHING, "run"])
 def test_cpu_tensors_fall_back_outside_simulate(name):
     with fusedlab.record() as log:
         assert_falls_back(*case(name, "cpu"), log, "simulate")
@@ -185,7 +185,7 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-@pytest.mark.parametrize("name", EVERYTHING)
+@pytest.mark.parametrize("name", [*EVERYTHING, "run"])
 def test_a_wrong_input_is_refused_before_anything_changes(name, mistake, usual):
     module, twin, x = case(name, usual.device)
     wrong, before, kind = MISTAKES[mistake](x), buffers_of(module), RuntimeError

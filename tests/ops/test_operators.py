@@ -7,16 +7,20 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from fusedlab.nn import LinearScaleBatchNorm
-from fusedlab.ops.batchnorm.op import chain_stats, pointwise
+from fusedlab.ops.batchnorm.op import Norm, chain_stats, pointwise
+from fusedlab.ops.conv.launches import Geometry
+from fusedlab.ops.conv.op import convolve
 
 WITH_GRADIENT = ("conv", "normalize", "pointwise", "transpose_and_add")
 # For each operator, the cases that call it.
 CALLERS = {
-    "conv": ["block", "channels last"],
+    "conv": ["prologue", "channels last"],
+    "fused_conv": ["block"],
+    "fused_conv_and_stats": ["run"],
     "conv_input_gradient": ["block", "channels last"],
     "conv_weight_gradient": ["block", "channels last"],
     "conv_bias_gradient": ["only the bias"],
-    "measure": ["block", "linear"],
+    "measure": ["linear"],
     "recall": ["eval"],
     "normalize": ["linear", "batchnorm"],
     "chain_stats": ["chain"],
@@ -43,11 +47,21 @@ class Chained(torch.nn.BatchNorm2d):
         return pointwise(x, x.flip(0), table, self.weight, self.bias, True, self.eps, "norm add relu")
 
 
+class WithPrologue(torch.nn.Conv1d):
+    def forward(self, x):
+        norm = Norm(chain_stats(x, *[None] * 6, 0.1, 1e-5, "norm relu"), None, None, True, 1e-5)
+        return convolve(
+            x, self.weight, self.bias, Geometry(dilation_x=2, left=2, right=2), "conv", "norm relu", norm, x
+        )
+
+
 def calls_of(caller, device):
     name = {"channels last": "conv2d", "only the bias": "conv1d", "eval": "batchnorm"}.get(caller, caller)
     if caller == "few samples":
         module = LinearScaleBatchNorm(8, 7, 7, precision="tf32x3").to(device)
         x = torch.randn(3, 8, device=device)
+    elif caller == "prologue":
+        module, x = WithPrologue(4, 4, 3).to(device), torch.randn(3, 4, 12, device=device)
     elif caller == "chain":
         module, x = Chained(4).to(device), torch.randn(3, 4, 3, 4, device=device)
     else:

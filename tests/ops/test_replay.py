@@ -17,7 +17,7 @@ from fusedlab.ops.replay import replayed
 from fusedlab.runtime import launcher
 
 
-@pytest.mark.parametrize("name", EVERYTHING)
+@pytest.mark.parametrize("name", [*EVERYTHING, "run"])
 def test_a_second_step_is_replayed_on_its_own_tensors(name, usual, monkeypatch):
     module, twin, x = case(name, usual.device)
     with usual.running() as first_log:

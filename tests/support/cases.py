@@ -2,6 +2,7 @@
 
 import torch
 from support.layers import assert_close, randomized
+from support.runs import Line, basic_block
 from torch import nn
 
 import fusedlab
@@ -37,8 +38,9 @@ _CASES = {
     "conv1d": (lambda: Conv1d(4, 4, 3, padding=2, dilation=2), (3, 4, 12)),
     "conv2d": (lambda: Conv2d(4, 4, 3, padding=1), (2, 4, 5, 8)),
     "fused": (Unit, (3, 4, 12)),
+    "run": (basic_block, (3, 4, 12)),
 }
-EVERYTHING = list(_CASES)
+EVERYTHING = list(_CASES)[:-1]  # that `unfuse` knows
 MODULES = EVERYTHING[:-1]
 WITH_NORM = ["block", "linear", "batchnorm"]
 
@@ -47,6 +49,8 @@ def case(name, device):
     """The module, its twin in plain PyTorch, and an input."""
     build, shape = _CASES[name]
     module = build().to(device)
+    if isinstance(module, Line):
+        return module, module.twin(), torch.randn(shape, device=device)
     twin = plain_twin(module)
     return fusedlab.fuse(module), twin, torch.randn(shape, device=device)
 

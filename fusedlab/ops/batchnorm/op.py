@@ -122,12 +122,6 @@ def _ends_with_add(chain: str) -> bool:
     return chain.split()[-1:] == ["add"]
 
 
-def gradients(
-    dy: Tensor, x: Tensor, scale: None, table: Tensor, from_batch: bool, needs: Any, relu: bool, bypass: Tensor | None
-) -> ChainGradients:
-    return chain_gradients(dy, x, None, table, bypass, from_batch, "norm relu", needs)
-
-
 def reference(x: Tensor, norm: Norm) -> Tensor:
     """The same in PyTorch's ops. It leaves the running statistics alone."""
     if norm.from_batch:

@@ -1,5 +1,6 @@
-"""The convolution operator: conv(relu(norm(x))) + residual, where all but the convolution is optional."""
+"""The convolution operator, conv(before(x)) + residual, and its gradient. All but the convolution is optional."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from fusedlab.ops import chain
 from fusedlab.ops.batchnorm import op as batchnorm
-from fusedlab.ops.batchnorm.op import Norm
+from fusedlab.ops.batchnorm.op import NO_NORM, Norm
 from fusedlab.ops.conv import gradient_launches, launches
-from fusedlab.ops.conv.launches import Geometry, is_channels_last, layout
-from fusedlab.ops.library import Gradient, as_result_of, differentiable_gradients, needs_dispatcher, operator
+from fusedlab.ops.conv.launches import Geometry
+from fusedlab.ops.layout import is_channels_last, layout
+from fusedlab.ops.library import Gradient, differentiable_gradients, needs_dispatcher, operator
 from fusedlab.ops.replay import empty, replayed
-
-_NO_NORM = (None, None, None, False, 0.0)
 
 
 def convolve(
@@ -24,23 +25,26 @@ def convolve(
     bias: Tensor | None,
     geometry: Geometry,
     precision: str,
-    norm: tuple[Tensor, Tensor | None, Tensor | None, bool, float] | None = None,
+    before: str = "",
+    norm: Norm | None = None,
     residual: Tensor | None = None,
-    result: Tensor | None = None,
 ) -> Tensor:
-    """`norm`, as in a `Norm`, needs a 1-D convolution of one group. `precision` is as `choose_tier` takes it.
-
-    `result` comes from a caller that has launched the kernels itself and wants only the gradient.
-    """
-    adds_input = residual is x and norm is not None  # then one kernel adds both of x's gradients
-    residual = None if adds_input else residual
-    table, gain, shift, from_batch, eps = norm or _NO_NORM
-    arguments = x, weight, bias, residual, table, gain, shift, from_batch, eps, adds_input, tuple(geometry), precision
-    return conv(*arguments) if result is None else _as_convolved(result, *arguments)
+    """`norm` is the one in `before`. `precision` is as `choose_tier` takes it."""
+    adds_input = residual is x  # then one kernel adds both of x's gradients
+    operands = x, weight, bias, None if adds_input else residual
+    return conv(*operands, *(norm or NO_NORM), adds_input, tuple(geometry), precision, before)
 
 
-def _like_output(x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
-    return empty(x, Geometry(*rest[-2]).output_shape(x.shape, weight.shape), layout(is_channels_last(x, weight)))
+def reference(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Sequence[int]) -> Tensor:
+    """The convolution alone, in PyTorch's ops."""
+    given, rank = Geometry(*geometry), x.dim() - 2
+    padded = functional.pad(x, (given.left, given.right, given.top, given.bottom)[: 2 * rank])
+    stride, dilation = (given.stride_y, given.stride_x)[-rank:], (given.dilation_y, given.dilation_x)[-rank:]
+    return torch.convolution(padded, weight, bias, stride, [0] * rank, dilation, False, [0] * rank, given.groups)
+
+
+def like_output(x: Tensor, weight: Tensor, geometry: Sequence[int]) -> Tensor:
+    return empty(x, Geometry(*geometry).output_shape(x.shape, weight.shape), layout(is_channels_last(x, weight)))
 
 
 def _like_input(dy: Tensor, x: Tensor, weight: Tensor, *_: Any) -> Tensor:
@@ -48,16 +52,17 @@ def _like_input(dy: Tensor, x: Tensor, weight: Tensor, *_: Any) -> Tensor:
 
 
 def _like_parameters(dy: Tensor, x: Tensor, weight: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    return weight.new_empty(weight.shape), weight.new_empty(weight.shape[0] if rest[3] else 0)
+    _, _, _, for_bias, *_ = rest
+    return weight.new_empty(weight.shape), weight.new_empty(weight.shape[0] if for_bias else 0)
 
 
-def _forward_flops(x: Sequence[int], weight: Sequence[int], *_: Any, out_shape: Sequence[int]) -> int:
+def forward_flops(x: Sequence[int], weight: Sequence[int], *_: Any, out_shape: Sequence[int]) -> int:
     """A multiplication and an addition for each output and each weight of its channel. PyTorch counts nothing else."""
     return 2 * math.prod(out_shape) * math.prod(weight[1:])
 
 
 def _gradient_flops(dy: Sequence[int], x: Sequence[int], weight: Sequence[int], *_: Any, out_shape: object) -> int:
-    return _forward_flops(x, weight, out_shape=dy)
+    return forward_flops(x, weight, out_shape=dy)
 
 
 _input_gradient = operator(_like_input, flops=_gradient_flops)(gradient_launches.conv_input_gradient)
@@ -65,78 +70,92 @@ _weight_gradient = operator(_like_parameters, flops=_gradient_flops)(gradient_la
 _bias_gradient = operator(lambda dy: dy.new_empty(dy.shape[1]))(gradient_launches.conv_bias_gradient)
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    x, weight, bias, _, table, norm_weight, norm_bias, *ctx.settings = inputs
-    ctx.save_for_backward(x, weight, bias, table, norm_weight, norm_bias)
-
-
-def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-    find = _by_pytorch if torch.is_grad_enabled() else _by_kernels
-    dx, dweight, dbias, dnorm_weight, dnorm_bias = find(ctx, dy)
-    dresidual = dy if ctx.needs_input_grad[3] else None
-    return dx, dweight, dbias, dresidual, None, dnorm_weight, dnorm_bias, None, None, None, None, None
-
-
-def _by_kernels(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
-    x, weight, _, table, _, _ = ctx.saved_tensors
-    from_batch, _, adds_input, geometry, precision = ctx.settings
-    for_x, for_weight, for_bias, _, _, for_norm_weight, for_norm_bias = ctx.needs_input_grad[:7]
-    dy = dy.contiguous(memory_format=layout(is_channels_last(x, weight)))
-    dx = dweight = dbias = dnorm_weight = dnorm_bias = None
-
-    # The weight's first: its workspace is free again before the input's gradient is allocated.
-    if for_weight:
-        dweight, dbias = _weight_gradient(
-            dy, x, weight, table, geometry, precision, for_bias, "" if table is None else "norm relu"
-        )
-    elif for_bias:
-        dbias = _bias_gradient(dy)
-    if table is None:
-        dx = _input_gradient(dy, x, weight, geometry, precision) if for_x else None
-    elif for_x or for_norm_weight or for_norm_bias:
-        find = _through_norm if needs_dispatcher(dy) else _replayed_through_norm
-        needs = (for_x, False, for_norm_weight, for_norm_bias)
-        dx, _, dnorm_weight, dnorm_bias = find(dy, x, weight, table, from_batch, adds_input, geometry, precision, needs)
-    return dx, dweight, dbias if for_bias else None, dnorm_weight, dnorm_bias
-
-
-def _through_norm(
+def gradients(
     dy: Tensor,
     x: Tensor,
     weight: Tensor,
-    table: Tensor,
+    table: Tensor | None,
+    bypass: Tensor | None,
     from_batch: bool,
-    adds_input: bool,
+    before: str,
     geometry: Sequence[int],
     precision: str,
-    needs: tuple[bool, bool, bool, bool],
-) -> batchnorm.Gradients:
+    needs: Sequence[bool],
+) -> tuple[Tensor | None, ...]:
+    """Of x, the weight, the bias, and the norm's weight and bias, where `needs` says so. `bypass` is added to x's."""
+    for_x, for_weight, for_bias, for_gain, for_shift = needs
+    dy, geometry = dy.contiguous(memory_format=layout(is_channels_last(x, weight))), tuple(geometry)
+    dx = dweight = dbias = dgain = dshift = None
+
+    # The weight's first: its workspace is free again before the input's gradient is allocated.
+    if for_weight:
+        dweight, dbias = _weight_gradient(dy, x, weight, table, geometry, precision, for_bias, before)
+    elif for_bias:
+        dbias = _bias_gradient(dy)
+    if before and (for_x or for_gain or for_shift):
+        find = _through_prologue if needs_dispatcher(dy) else _replayed_through_prologue
+        adds_dy = bypass is dy  # a call that is given one tensor twice is never replayed
+        settings = adds_dy, from_batch, before, geometry, precision, (for_x, False, for_gain, for_shift)
+        dx, _, dgain, dshift = find(dy, x, weight, table, None if adds_dy else bypass, *settings)
+    elif for_x:
+        dx = _input_gradient(dy, x, weight, geometry, precision)
+        dx = dx if bypass is None else dx + bypass
+    return dx, dweight, dbias if for_bias else None, dgain, dshift
+
+
+def _through_prologue(
+    dy: Tensor,
+    x: Tensor,
+    weight: Tensor,
+    table: Tensor | None,
+    bypass: Tensor | None,
+    adds_dy: bool,
+    from_batch: bool,
+    before: str,
+    geometry: Sequence[int],
+    precision: str,
+    needs: Sequence[bool],
+) -> batchnorm.ChainGradients:
     dactive = _input_gradient(dy, x, weight, geometry, precision)
-    return batchnorm.gradients(dactive, x, None, table, from_batch, needs, relu=True, bypass=dy if adds_input else None)
+    return batchnorm.chain_gradients(dactive, x, None, table, dy if adds_dy else bypass, from_batch, before, needs)
 
 
-_replayed_through_norm = replayed(_through_norm)
+_replayed_through_prologue = replayed(_through_prologue)
 
 
-def _by_pytorch(ctx: Any, dy: Tensor) -> Sequence[Tensor | None]:
-    x, weight, bias, table, *affine = ctx.saved_tensors
-    from_batch, eps, adds_input, geometry, _ = ctx.settings
-    given, rank = Geometry(*geometry), x.dim() - 2
+def _prologue(before: str, table: Tensor | None) -> str:
+    """A table with no chain named is for a BatchNorm and a ReLU."""
+    return before or ("" if table is None else "norm relu")
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, weight, bias, _, table, gain, shift, *ctx.settings = inputs
+    ctx.save_for_backward(x, weight, bias, table, gain, shift)
+
+
+def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight, bias, table, gain, shift = ctx.saved_tensors
+    from_batch, eps, adds_input, geometry, precision, before = ctx.settings
+    for_x, for_weight, for_bias, for_residual, _, for_gain, for_shift = ctx.needs_input_grad[:7]
+    before = _prologue(before, table)
 
     def plain(x: Tensor, weight: Tensor, bias: Tensor | None, gain: Tensor | None, shift: Tensor | None) -> Tensor:
-        active = x if table is None else batchnorm.reference(x, Norm(table, gain, shift, from_batch, eps)).relu()
-        padded = functional.pad(active, (given.left, given.right, given.top, given.bottom)[: 2 * rank])
-        stride, dilation = (given.stride_y, given.stride_x)[-rank:], (given.dilation_y, given.dilation_x)[-rank:]
-        y = torch.convolution(padded, weight, bias, stride, [0] * rank, dilation, False, [0] * rank, given.groups)
+        normalize = functools.partial(batchnorm.reference, norm=Norm(table, gain, shift, from_batch, eps))
+        y = reference(chain.reference(before, x, normalize), weight, bias, geometry)
         return x + y if adds_input else y
 
-    return differentiable_gradients("conv", plain, (x, weight, bias, *affine), dy)
+    found: Sequence[Tensor | None]
+    if torch.is_grad_enabled():
+        found = differentiable_gradients("conv", plain, (x, weight, bias, gain, shift), dy)
+    else:
+        needs, bypass = (for_x, for_weight, for_bias, for_gain, for_shift), dy if adds_input and for_x else None
+        found = gradients(dy, x, weight, table, bypass, from_batch, before, geometry, precision, needs)
+    return *found[:3], dy if for_residual else None, None, *found[3:], *[None] * (len(ctx.needs_input_grad) - 7)
 
 
-_as_convolved = as_result_of("conv", Gradient(_save, _backward))
-
-
-@operator(_like_output, gradient=Gradient(_save, _backward), flops=_forward_flops)
+@operator(
+    lambda x, weight, *rest: like_output(x, weight, rest[8]), gradient=Gradient(_save, _backward), flops=forward_flops
+)
 def conv(
     x: Tensor,
     weight: Tensor,
@@ -150,10 +169,9 @@ def conv(
     adds_input: bool,
     geometry: Sequence[int],
     precision: str,
+    before: str = "",
 ) -> Tensor:
-    """The arguments from `table` to `eps` are a `Norm`."""
+    """The arguments from `table` to `eps` are a `Norm`, or `NO_NORM`."""
     residual = x if adds_input else residual
-    before, after = "" if table is None else "norm relu", "" if residual is None else "add"
-    return launches.forward(
-        x, weight, bias, geometry, precision, before=before, before_table=table, after=after, residual=residual
-    )[0]
+    links: dict[str, Any] = {"before": _prologue(before, table), "after": "" if residual is None else "add"}
+    return launches.forward(x, weight, bias, geometry, precision, before_table=table, residual=residual, **links)[0]

@@ -4,7 +4,7 @@ A run's tensors are in one flat list, with its input first, and a link names its
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fusedlab.ops.conv.launches import Geometry
 
@@ -38,11 +38,26 @@ class Chain(NamedTuple):
     norm: NormLink | None = None
     residual: int | None = None
 
+    def residual_in(self, tensors: Sequence[Any]) -> Any:
+        return None if self.residual is None else tensors[self.residual]
+
+    def first_batch_norm(self) -> NormLink | None:
+        """The BatchNorm, if it takes the statistics of the chain's own input."""
+        return self.norm if self.norm is not None and self.norm.from_batch and self.text.startswith("norm") else None
+
 
 class Stage(NamedTuple):
     before: Chain
     conv: ConvLink | None = None
     after: Chain = Chain()
+
+    def last_chain(self) -> Chain:
+        return self.before if self.conv is None else self.after
+
+    def slots(self) -> list[int]:
+        """The first slot of each link, apart from an add of the run's input."""
+        layers = [link.slot for link in (self.before.norm, self.conv, self.after.norm) if link is not None]
+        return layers + [slot for slot in (self.before.residual, self.after.residual) if slot]
 
 
 def cut(links: Sequence[Link], needs_gradient: bool) -> tuple[Stage, ...]:

@@ -1,0 +1,67 @@
+"""Starts a flat run, in the way that suits its caller: replayed as a whole, or through operators for a tracer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusedlab.nn.run_checks import checked_links
+from fusedlab.ops.library import needs_dispatcher
+from fusedlab.ops.replay import replayed
+from fusedlab.ops.run.backward import saved_slots, with_gradient
+from fusedlab.ops.run.forward import differentiable, launch
+from fusedlab.ops.run.stages import Link, cut
+from fusedlab.runtime.torch_internals import is_jit_tracing, is_transformed
+
+# A replay holds every stage's output until it ends, which wastes memory unless a backward pass needs them anyway.
+_MOST_STAGES_IN_A_REPLAY = 3
+
+
+def fused(tensors: list[Any], steps: tuple[Any, ...]) -> Tensor | str:
+    """The output, or the reason to fall back."""
+    if needs_dispatcher(tensors[0]) or is_transformed():
+        outcome = checked_links(tensors, steps)
+    else:
+        outcome = _replayed(*tensors, steps, torch.is_grad_enabled())
+    if type(outcome) is tuple:
+        return with_gradient(list(outcome), *tensors)  # type: ignore[no-any-return]
+    return _by_operators(outcome, tensors) if type(outcome) is list else outcome  # type: ignore[return-value]
+
+
+def _by_operators(links: list[Link], tensors: list[Any]) -> Tensor:
+    keeps = _needs_gradient(tensors)
+    # These programs keep only the operators. An exported one may be trained later, whatever it was exported for.
+    if torch.compiler.is_exporting() or (keeps if torch.compiler.is_dynamo_compiling() else is_jit_tracing()):
+        return differentiable(cut(links, True), tensors)
+    stages = cut(links, keeps)
+    if not keeps:
+        return launch(stages, tensors, keeps, bare=False)[0]  # type: ignore[no-any-return]
+    with torch.no_grad():
+        launched = launch(stages, tensors, keeps, bare=False)
+    return with_gradient([*launched, stages, saved_slots(stages)], *tensors)  # type: ignore[no-any-return]
+
+
+def _needs_gradient(tensors: Sequence[Any]) -> bool:
+    return torch.is_grad_enabled() and any([tensor is not None and tensor.requires_grad for tensor in tensors])  # noqa: C419 (for Dynamo)
+
+
+def _obstacle_to_replay(*arguments: Any) -> str | list[Link] | None:
+    """A reason to fall back, or the links of a run that goes better stage by stage."""
+    *tensors, steps, _ = arguments
+    links = checked_links(tensors, steps)
+    if isinstance(links, str) or (not _needs_gradient(tensors) and len(cut(links, False)) > _MOST_STAGES_IN_A_REPLAY):
+        return links
+    return None
+
+
+def _launch_whole(*arguments: Any) -> Tensor | tuple[Any, ...]:
+    """The output alone, or all that `with_gradient` takes."""
+    *tensors, steps, _ = arguments
+    links, keeps = checked_links(tensors, steps), _needs_gradient(tensors)
+    assert not isinstance(links, str)
+    launched = launch(stages := cut(links, keeps), tensors, keeps, bare=True)
+    return (*launched, stages, saved_slots(stages)) if keeps else launched[0]
+
+
+_replayed = replayed(_launch_whole, tensor_count=-2, check=_obstacle_to_replay)

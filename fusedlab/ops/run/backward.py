@@ -1,0 +1,117 @@
+"""A run's backward pass: one node of autograd's graph, which goes through the stages in reverse.
+
+Only each stage's input was kept, so the links are computed again. With the whole run in view, the gradient that a skip
+connection carries back to the run's input can be added by the first stage's last kernel, which saves autograd's pass.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fusedlab.ops import chain as chains
+from fusedlab.ops.batchnorm import op as batchnorm
+from fusedlab.ops.conv import op as convolution
+from fusedlab.ops.library import differentiable_gradients
+from fusedlab.ops.run.forward import as_norm
+from fusedlab.ops.run.stages import Stage
+from fusedlab.runtime.torch_internals import bare_apply
+
+
+def saved_slots(stages: Sequence[Stage]) -> tuple[int, ...]:
+    """Never the running statistics, which a later call moves, nor a residual that nothing is computed from."""
+    slots = [0]
+    for before, conv, after in stages:
+        for link in (before.norm, conv):
+            slots += [] if link is None else [link.slot, link.slot + 1]
+        slots += [chain.residual for chain in (before, after) if chain.residual is not None]
+    return tuple(slots[:-1] if stages[-1].last_chain().text.endswith("add") else slots)
+
+
+class FusedlabRun(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, launched: list[Any], *tensors: Any) -> Tensor:
+        """`launched` holds what `launch` gave, the stages and their `saved_slots`. Autograd does not look in a list."""
+        y: Tensor
+        y, *kept, ctx.stages, ctx.slots = launched
+        ctx.save_for_backward(*[tensors[slot] for slot in ctx.slots], *kept)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        saved, stages, needs = ctx.saved_tensors, ctx.stages, ctx.needs_input_grad[1:]
+        tensors: list[Any] = [None] * len(needs)
+        for slot, tensor in zip(ctx.slots, saved, strict=False):
+            tensors[slot] = tensor
+        kept = saved[len(ctx.slots) :]
+        tables, inputs = kept[: len(stages)], (tensors[0], *kept[len(stages) :])
+        if torch.is_grad_enabled():
+            return None, *_by_pytorch(dy, stages, tensors, tables, needs)
+        return None, *_by_kernels(dy, stages, tensors, tables, inputs, needs)
+
+
+with_gradient = bare_apply(FusedlabRun)  # under torch.func the modules have fallen back
+
+
+def _by_kernels(
+    dy: Any,
+    stages: Sequence[Stage],
+    tensors: Sequence[Any],
+    tables: Sequence[Any],
+    inputs: Sequence[Tensor],
+    needs: Sequence[bool],
+) -> list[Tensor | None]:
+    found: list[Any] = [None] * len(needs)
+    earlier = len(needs)  # the slots before this one are the run's input and the earlier stages' tensors
+    for place in reversed(range(len(stages))):
+        stage, x, table = stages[place], inputs[place], tables[place]
+        (text, norm, residual), conv, after = stage
+        earlier = min([earlier, *stage.slots()])
+        for_x, from_batch = any(needs[:earlier]), norm is not None and norm.from_batch
+        for_norm = (False, False) if norm is None else needs[norm.slot : norm.slot + 2]
+        _send(dy, after.residual, found, needs)
+        bypass = found[0] if place == 0 else None
+        if conv is None:
+            wanted = for_x, residual is not None and needs[residual], *for_norm
+            operands = dy, x, stage.before.residual_in(tensors), table, bypass
+            dy, dresidual, dgain, dshift = batchnorm.chain_gradients(*operands, from_batch, text, wanted)
+        else:
+            wanted = for_x, *needs[conv.slot : conv.slot + 2], *for_norm
+            settings = from_batch, text, conv.geometry, conv.precision, wanted
+            gradients = convolution.gradients(dy, x, tensors[conv.slot], table, bypass, *settings)
+            (dy, found[conv.slot], found[conv.slot + 1], dgain, dshift), dresidual = gradients, None
+        if norm is not None:
+            found[norm.slot : norm.slot + 2] = dgain, dshift
+        if place == 0:
+            found[0] = dy
+        _send(dresidual, residual, found, needs)
+        if not for_x:
+            break
+    return found
+
+
+def _send(gradient: Tensor | None, slot: int | None, found: list[Any], needs: Sequence[bool]) -> None:
+    if slot is not None and needs[slot]:
+        found[slot] = gradient if found[slot] is None else found[slot] + gradient
+
+
+def _by_pytorch(
+    dy: Tensor, stages: Sequence[Stage], saved: Sequence[Any], tables: Sequence[Any], needs: Sequence[bool]
+) -> list[Tensor | None]:
+    def plain(*tensors: Any) -> Tensor:
+        x: Tensor = tensors[0]
+        for (before, conv, after), table in zip(stages, tables, strict=True):
+            norm = before.norm and functools.partial(batchnorm.reference, norm=as_norm(before.norm, table, tensors))
+            x = chains.reference(before.text, x, norm, before.residual_in(tensors))
+            if conv is not None:
+                x = convolution.reference(x, tensors[conv.slot], tensors[conv.slot + 1], conv.geometry)
+                x = chains.reference(after.text, x, None, after.residual_in(tensors))
+        return x
+
+    # Only a last residual was not saved, and no gradient depends on its values.
+    last = stages[-1].last_chain().residual
+    if last is not None and saved[last] is None:
+        saved = [*saved[:last], torch.zeros_like(dy, requires_grad=needs[last]), *saved[last + 1 :]]
+    return differentiable_gradients("run", plain, saved, dy)

@@ -1,0 +1,94 @@
+"""A run's forward pass, stage by stage."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from fusedlab.ops.batchnorm import op as batchnorm
+from fusedlab.ops.batchnorm.launches import RunningStats, pointwise
+from fusedlab.ops.batchnorm.op import NO_NORM, Norm
+from fusedlab.ops.conv import fused
+from fusedlab.ops.conv.op import convolve
+from fusedlab.ops.run.stages import Chain, NormLink, Stage
+
+
+def launch(stages: Sequence[Stage], tensors: Sequence[Any], keeps: bool, bare: bool) -> list[Any]:
+    """The output. If it `keeps` what the backward pass needs, the stages' tables and later stages' inputs follow.
+
+    A `bare` call goes round the operators, so it can leave a table to the launch that packs the weights.
+    """
+    x, table = tensors[0], None
+    tables: list[Tensor | None] = []
+    inputs: list[Tensor] = []
+    for place, stage in enumerate(stages):
+        if table is None:
+            table = _table(stage.before, x, tensors, deferred=bare and not keeps and stage.conv is not None)
+        if keeps:
+            tables.append(table)
+            inputs.append(x)
+        if stage.conv is None:
+            x, table = _pointwise(stage.before, x, table, tensors, bare), None
+        else:
+            following = stages[place + 1].before if place + 1 < len(stages) else Chain()
+            x, table = _convolution(stage, x, table, following.first_batch_norm(), tensors, bare)
+    return [x, *tables, *inputs[1:]]
+
+
+def differentiable(stages: Sequence[Stage], tensors: Sequence[Any]) -> Tensor:
+    """The same from operators that each have a gradient, for a program that records operators and nothing else.
+
+    Such an operator may change no buffer, so a batch's statistics take a pass of their own.
+    """
+    x: Tensor = tensors[0]
+    for before, conv, after in stages:
+        norm = None if before.norm is None else as_norm(before.norm, _table(before, x, tensors), tensors)
+        if conv is None:
+            x = batchnorm.apply_chain(x, before.text, norm, before.residual_in(tensors))
+        else:
+            weight, bias = tensors[conv.slot : conv.slot + 2]
+            x = convolve(x, weight, bias, conv.geometry, conv.precision, before.text, norm, after.residual_in(tensors))
+    return x
+
+
+def as_norm(link: NormLink, table: Tensor, tensors: Sequence[Any]) -> Norm:
+    return Norm(table, tensors[link.slot], tensors[link.slot + 1], link.from_batch, link.eps)
+
+
+def _table(chain: Chain, x: Tensor, tensors: Sequence[Any], deferred: bool = False) -> Any:
+    """The coefficients of the chain's BatchNorm, if it has one. A `deferred` table may be just its `RunningStats`."""
+    if (link := chain.norm) is None:
+        return None
+    if link.from_batch:
+        residual = chain.residual_in(tensors)
+        return batchnorm.chain_stats(x, residual, *_state(link, tensors), link.momentum, link.eps, chain.text)
+    weight, bias, mean, variance = tensors[link.slot : link.slot + 4]
+    return (RunningStats if deferred else batchnorm.running_stats)(mean, variance, weight, bias, link.eps)
+
+
+def _state(link: NormLink, tensors: Sequence[Any]) -> tuple[Any, Any, Any, Any, Any]:
+    """The weight, the bias, and the buffers that the call changes."""
+    weight, bias, mean, variance, batches = tensors[link.slot : link.slot + 5]
+    return (weight, bias, mean, variance, batches) if link.updates else (weight, bias, None, None, None)
+
+
+def _pointwise(chain: Chain, x: Tensor, table: Tensor | None, tensors: Sequence[Any], bare: bool) -> Tensor:
+    if bare:
+        return pointwise(x, None, chain.residual_in(tensors), table, chain.text)
+    return batchnorm.pointwise(x, chain.residual_in(tensors), table, *NO_NORM[1:], chain.text)
+
+
+def _convolution(
+    stage: Stage, x: Tensor, table: Any, measured: NormLink | None, tensors: Sequence[Any], bare: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The output, and the table of the BatchNorm that is `measured` on it."""
+    before, conv, after = stage
+    assert conv is not None
+    residual = after.residual_in(tensors)
+    operands = x, *tensors[conv.slot : conv.slot + 2], None if residual is x else residual
+    tables = table, _table(after, x, tensors, deferred=bare)
+    settings = residual is x, before.text, after.text, tuple(conv.geometry), conv.precision
+    if measured is None:
+        return (fused.fused_conv if bare else fused.fused_conv_op)(*operands, *tables, *settings), None
+    measure = fused.fused_conv_and_stats if bare else fused.fused_conv_and_stats_op
+    return measure(*operands, *tables, *_state(measured, tensors), *settings, measured.momentum, measured.eps)

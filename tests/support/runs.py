@@ -1,0 +1,125 @@
+"""Runs of layers, on our kernels and in float64."""
+
+import copy
+
+import torch
+from support.layers import assert_close
+from torch import nn
+
+from fusedlab.nn.run import Add
+from fusedlab.nn.run_layers import run_layers
+
+CORNERS = {nn.ReLU: [0], nn.LeakyReLU: [0], nn.ELU: [0], nn.Hardswish: [-3, 3]}
+
+
+class AddInput(nn.Module):
+    pass
+
+
+class AddOther(nn.Module):
+    def __init__(self, shape):
+        super().__init__()
+        self.residual = nn.Parameter(torch.randn(shape))
+
+
+class Line(nn.Module):
+    """Its layers in turn, by `run_layers` if it is `fused`."""
+
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers, self.fused = nn.ModuleList(layers), True
+        with torch.no_grad():  # off the defaults, under which many slips cancel
+            for name, tensor in self.state_dict().items():
+                if tensor.dim() == 1:
+                    tensor.uniform_(*((0.5, 2) if name.endswith(("weight", "var")) else (-1, 1)))
+
+    def forward(self, x):
+        links = [
+            Add(x) if type(layer) is AddInput else Add(layer.residual) if type(layer) is AddOther else layer
+            for layer in self.layers
+        ]
+        if self.fused:
+            return run_layers(x, links)
+        for link in links:
+            x = link(x)
+        return x
+
+    def twin(self):
+        plain = copy.deepcopy(self)
+        plain.fused = False
+        return plain
+
+
+def basic_block(rank=1, channels=4):
+    """ResNet's, without corners: a prologue, moments and a skip from its input, or in inference two epilogues."""
+    conv, norm = (nn.Conv1d, nn.BatchNorm1d) if rank == 1 else (nn.Conv2d, nn.BatchNorm2d)
+    first, second = (conv(channels, channels, 3, padding=2, dilation=2) for _ in range(2))
+    return Line(first, norm(channels), nn.SiLU(), second, norm(channels), AddInput(), nn.GELU())
+
+
+def _rounded(value):
+    """To TF32, with the gradient of no rounding."""
+    bits = (value.detach().float().view(torch.int32) + 0x1000) & ~0x1FFF
+    return value + (bits.view(torch.float32).double() - value.detach())
+
+
+def _exact_twin(line, device, rounds):
+    """Also a list that gets the share of each activation's inputs that lie within rounding of a corner.
+
+    If it `rounds`, its convolutions take TF32 operands, or it would often be on the other side of a corner.
+    """
+    twin, near = line.twin().to(device, torch.float64), []
+
+    def count(layer, inputs):
+        for corner in CORNERS[type(layer)]:
+            distance = (inputs[0].detach() - corner).abs()
+            near.append(((distance > 0) & (distance < (1e-4 if rounds else 1e-5))).double().mean().item())
+
+    for layer in twin.layers:
+        if type(layer) in CORNERS:
+            layer.register_forward_pre_hook(count)
+        elif rounds and isinstance(layer, nn.Conv1d | nn.Conv2d):
+            layer.forward = lambda x, conv=layer: conv._conv_forward(_rounded(x), _rounded(conv.weight), conv.bias)
+    return twin, near
+
+
+def assert_run_is_right(line, x, target, gradients=True, tolerance=None, call=None, calls=2):
+    """Outputs, buffers and gradients, with no fallback. A second call, on another input, is replayed. Gives its log."""
+    tolerance, exact_device = tolerance or 2 * target.tolerance, target.device if x.numel() > 100_000 else "cpu"
+    twin, near = _exact_twin(line, exact_device, target.tier in ("wmma", "wgmma"))
+    line.to(target.device)
+    for number in range(calls):
+        given = (x.detach() * (1 - 2 * number) + number).to(target.device).requires_grad_(x.requires_grad)
+        exact_x = given.detach().to(exact_device, torch.float64).requires_grad_(x.requires_grad)
+        line.zero_grad(), twin.zero_grad(), near.clear()
+        with torch.set_grad_enabled(gradients):
+            expected = twin(exact_x)
+            dy = torch.randn(expected.shape, device=target.device)
+            with target.running() as log:
+                y = (call or line)(given)
+                assert y.requires_grad == expected.requires_grad
+                if y.requires_grad:
+                    y.backward(dy)
+        assert log.launches and not log.fallbacks, log
+        assert torch.equal(given.to(exact_x), exact_x)
+        assert_close(y, expected, tolerance)
+        for (name, buffer), exact in zip(line.named_buffers(), twin.buffers(), strict=True):
+            assert_close(buffer, exact, tolerance, name)
+        if expected.requires_grad:
+            expected.backward(dy.to(expected))
+            terms = (dy.numel() / dy.shape[1]) ** 0.5  # BatchNorm cancels some sums to nothing: judge by their terms
+            pairs = zip([("x", given), *line.named_parameters()], [exact_x, *twin.parameters()], strict=True)
+            for (name, tensor), exact in pairs:
+                floor = 0.1 if name == "x" or name.endswith("residual") else terms
+                _assert_gradient(tensor.grad, exact.grad, tolerance, f"{name}.grad", floor, sum(near))
+    return log
+
+
+def _assert_gradient(got, exact, tolerance, name, floor, near):
+    """At a corner the gradient jumps. If a share of the values is `near` one, only the whole tensor can be judged."""
+    assert (got is None) == (exact is None), name
+    if exact is not None and not near:
+        assert_close(got, exact, tolerance, name, floor)
+    elif exact is not None:
+        error, size = (tensor.square().mean().sqrt().item() for tensor in (got.to(exact) - exact, exact))
+        assert error <= (tolerance + 3 * near**0.5) * max(size, floor), name
