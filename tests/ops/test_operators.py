@@ -83,7 +83,7 @@ def test_opcheck(name, caller, usual):
     op = getattr(torch.ops.fusedlab, name).default
     with usual.running():
         arguments = calls_of(caller, usual.device)[op]
-        for declared, argument in zip(op._schema.arguments, arguments, strict=True):
+        for declared, argument in zip(op._schema.arguments, arguments, strict=False):  # defaults are left out
             if isinstance(argument, torch.Tensor):
                 argument.requires_grad_(name in WITH_GRADIENT and declared.name != "table")
         assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}
