@@ -4,14 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fusedlab.ops.conv import gradient_plans, tiles
+from fusedlab.ops.conv import gradient_tiles, tiles
 from fusedlab.ops.conv.geometry import Axis, ConvShape, Layer, Sizes
 from fusedlab.ops.shipped import Divisor
 
 CHANNELS = st.integers(1, 3000)
-AXES = st.builds(
-    Axis, st.integers(1, 130), st.integers(1, 3), st.integers(1, 1000), st.integers(0, 500), st.integers(1, 2)
-)
+AXES = st.builds(Axis, st.integers(1, 130), st.integers(1, 3), st.integers(1, 1000), st.integers(0, 500), st.none())
 
 
 @settings(max_examples=300)
@@ -19,10 +17,10 @@ AXES = st.builds(
     st.builds(Layer, AXES, AXES, st.just(1), CHANNELS, CHANNELS, st.booleans(), st.booleans()), st.integers(1, 10**6)
 )
 def test_every_layer_has_tiles_within_hoppers_shared_memory(layer, positions):
-    forward = [tiles.forward_tile(layer, positions, 132, split) for split in (False, True)]
-    for tile in (*forward, gradient_plans.gradient_tile(layer)):
+    for tile in (tiles.forward_tile(layer, positions, 132, split) for split in (False, True)):
         assert tile.stages >= 2 and tile.shared_bytes <= 227 * 1024
         assert layer.x.taps % tile.taps == 0
+    assert max(tile.shared_bytes for tile in gradient_tiles.candidates(layer)) <= 227 * 1024
 
 
 @settings(max_examples=300)

@@ -6,28 +6,39 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from fusedlab.ops.batchnorm.launches import channel_sums
-from fusedlab.ops.conv import direct_plans, gradient_plans, tiled_plans
+from fusedlab.ops.conv import direct_plans, gradient_plans, phases, tiled_plans
 from fusedlab.ops.conv.geometry import Layer, Sizes
 from fusedlab.ops.conv.launches import describe, is_channels_last, layout, memory_of, plan, weight_memory
-from fusedlab.ops.conv.plans import Operands, WeightGradient
+from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient
 from fusedlab.ops.conv.tiers import convolution_tier, weight_gradient_tier
 from fusedlab.ops.replay import empty
-from fusedlab.ops.shipped import PLANS
+from fusedlab.ops.shipped import PLANS, ceil_div, launcher
 from fusedlab.ops.target import card_of
 from fusedlab.runtime.gpu import Card
+
+_THREADS = 256
 
 
 def conv_input_gradient(dy: Tensor, x: Tensor, weight: Tensor, geometry: Sequence[int], precision: str) -> Tensor:
     """`x` gives only its shape and layout."""
+    return conv_input_gradient_plus(dy, x, weight, None, geometry, precision)
+
+
+def conv_input_gradient_plus(
+    dy: Tensor, x: Tensor, weight: Tensor, addend: Tensor | None, geometry: Sequence[int], precision: str
+) -> Tensor:
+    """The same plus `addend`, which is x's gradient by another path, such as a skip connection."""
     last = is_channels_last(x, weight)
     layer, sizes, _ = describe(x.shape, weight.shape, tuple(geometry), last)
     dx, card, (weight, strides) = empty(x, x.shape, layout(last)), card_of(x), weight_memory(weight)
-    if (tier := convolution_tier(layer.transposed(), card, precision)) == "direct":
-        convolve = direct_plans.input_gradient(layer, sizes, strides, card)
-    else:
-        convolve = plan(layer.transposed(), sizes.transposed(), strides, True, tier, card)
-    convolve(Operands(memory_of(dy, last), weight, memory_of(dx, last)))
-    return dx
+    tier = convolution_tier(layer.transposed(), card, precision)
+    adds_later = layer.is_strided and tier != "direct"  # phases have no epilogue
+    residual = None if addend is None or adds_later else memory_of(addend, last)
+    if residual is not None and residual.data_ptr() % 16:  # it is read as dx is written, in vectors
+        residual = residual.clone()
+    convolve = _input_gradient_plan(layer._replace(after="" if residual is None else "add"), sizes, strides, tier, card)
+    convolve(Operands(memory_of(dy, last), weight, memory_of(dx, last), residual=residual))
+    return dx.add_(addend) if addend is not None and adds_later else dx
 
 
 def conv_weight_gradient(
@@ -53,6 +64,26 @@ def conv_weight_gradient(
 
 def conv_bias_gradient(dy: Tensor) -> Tensor:
     return channel_sums(memory_of(dy, True).flatten(0, 2) if is_channels_last(dy) else dy)
+
+
+@functools.lru_cache(PLANS)
+def _input_gradient_plan(layer: Layer, sizes: Sizes, strides: tuple[int, ...], tier: str, card: Card) -> Convolve:
+    """`layer` and `sizes` are the forward pass's, but `layer.after` applies to the gradient."""
+    if tier == "direct":
+        return direct_plans.input_gradient(layer, sizes, strides, card)
+    if not layer.is_strided:
+        return plan(layer.transposed()._replace(after=layer.after), sizes.transposed(), strides, True, tier, card)
+    products, covers = phases.cut(layer, sizes)
+    launches = [plan(*product, strides, True, tier, card) for product in products]
+
+    def run(given: Operands) -> None:
+        if not covers:
+            count = given.y.numel()
+            launcher("library/conv/clear.cu", "clear", ceil_div(count, 4 * _THREADS), _THREADS)(given.y, count)
+        for convolve in launches:
+            convolve(given)
+
+    return run
 
 
 @functools.lru_cache(PLANS)

@@ -73,7 +73,8 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
         adding = _LAUNCH_COST + storing if shares > 1 else 0
         return waves * (layer.steps(8, 1) * a_slice / shares + storing) + adding
 
-    widest, most_shares = 2 * MOST_SUMS // (1 + split), layer.steps(8, 1) // _FEWEST_SLICES
+    widest = 2 * MOST_SUMS // (1 + split)
+    most_shares = 1 if layer.x.phases else layer.steps(8, 1) // _FEWEST_SLICES  # shares are added up in y's layout
     sizes = [(columns, slabs) for columns in WGMMA_WIDTHS for slabs in (2, 1) if slabs * columns <= widest]
     choices = [(*size, 1) for size in sizes]
     choices += [(*size, max(1, min(multiprocessors // count(*size), most_shares))) for size in sizes]
@@ -129,7 +130,7 @@ def shared_taps(layer: Layer, positions: int) -> list[int]:
 
     Taps further apart than it is long have nothing to share, and fewer than the stride would leave inputs unread.
     """
-    most = layer.x.taps if layer.x.slides and layer.x.dilation <= positions else 1
+    most = layer.x.taps if layer.x.dilation <= positions else 1
     return [taps for taps in range(most, 0, -1) if layer.x.taps % taps == 0 and not 1 < taps < layer.x.stride]
 
 

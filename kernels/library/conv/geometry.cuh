@@ -9,22 +9,20 @@
 
 constexpr int OUTSIDE = -1;
 
-// PADDING is the padding before the input; the output's size implies the padding after it. SPREAD puts SPREAD - 1
-// zeros between inputs (input dilation), which turns the input gradient of a strided convolution into a convolution.
-template <int TAPS_, int STRIDE_, int DILATION_, int PADDING_, int SPREAD_>
+// PADDING is the padding before the input; the output's size implies the padding after it.
+template <int TAPS_, int STRIDE_, int DILATION_, int PADDING_>
 struct Axis {
-  static constexpr int TAPS = TAPS_, STRIDE = STRIDE_, DILATION = DILATION_, PADDING = PADDING_, SPREAD = SPREAD_;
+  static constexpr int TAPS = TAPS_, STRIDE = STRIDE_, DILATION = DILATION_, PADDING = PADDING_;
+  static constexpr bool IS_PHASED = false;  // see phases.cuh
+
+  __device__ static int coordinate(int output, int tap) { return output * STRIDE + tap * DILATION - PADDING; }
 
   // Whether `tap` of `output` reads an input. Unsigned, a negative coordinate is huge: one test covers both ends.
-  __device__ static bool in_bounds(int output, int tap, int size) {
-    const unsigned coordinate = output * STRIDE + tap * DILATION - PADDING;
-    return coordinate < size * SPREAD && coordinate % SPREAD == 0;
-  }
+  __device__ static bool in_bounds(int output, int tap, int size) { return unsigned(coordinate(output, tap)) < size; }
 
   // The input that `tap` of `output` reads, or OUTSIDE.
   __device__ static int source(int output, int tap, int size) {
-    const int coordinate = output * STRIDE + tap * DILATION - PADDING;
-    return in_bounds(output, tap, size) ? coordinate / SPREAD : OUTSIDE;
+    return in_bounds(output, tap, size) ? coordinate(output, tap) : OUTSIDE;
   }
 };
 
@@ -43,6 +41,8 @@ struct ConvShape {
   int positions;
   Divisor out_height;
   Divisor row_pitch;
+  int dx_height;  // only for phases.cuh
+  int dx_width;
 
   __device__ Pixel pixel(int position) const {
     const int row = position / row_pitch;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/numerics.cuh"
+#include "library/conv/phases.cuh"
 #include "library/conv/steps.cuh"
 #include "library/gemm/warpgroup_product.cuh"
 
@@ -54,8 +55,9 @@ struct PackedWeights {
 #pragma unroll
     for (int term = 0; term < 4; ++term) {
       const int in = first_channel + 2 * term + half;
-      const long long source = weights.offset(columns.group(), columns.in_group(out), in, tap_y, tap_x);
-      const float value = columns.has(out) && in < Layer::IN_CHANNELS ? weight[source] : 0;
+      const bool exists = columns.has(out) && in < Layer::IN_CHANNELS;
+      const float value =
+          exists ? weight_of<Layer>(weight, weights, columns.group(), columns.in_group(out), in, tap_y, tap_x) : 0;
       high[term] = round_to_tf32(value);
       low[term] = low_part(value);
     }

@@ -3,6 +3,7 @@
 #include "common/dependent_launch.cuh"
 #include "common/numerics.cuh"
 #include "library/batchnorm/coefficients.cuh"
+#include "library/conv/phases.cuh"
 #include "library/conv/steps.cuh"
 #include "library/gemm/tiled.cuh"
 
@@ -18,9 +19,11 @@ __global__ void pack_tiled(const float* weight, float* packed, WeightLayout weig
   for (int index = threadIdx.x; index < STEP_FLOATS; index += blockDim.x) {
     const int term = RightTile<Product>::term(index);
     const int column = RightTile<Product>::line(index);
-    const long long source = weights.offset(columns.group(), columns.in_group(column), step.first_channel() + term,
-                                            step.tap_y(), step.first_tap_x());
-    const float value = columns.has(column) && step.has(term) ? weight[source] : 0;
+    float value = 0;
+    if (columns.has(column) && step.has(term)) {
+      value = weight_of<Layer>(weight, weights, columns.group(), columns.in_group(column), step.first_channel() + term,
+                               step.tap_y(), step.first_tap_x());
+    }
     packed[1ll * blockIdx.x * STEP_FLOATS + index] = Product::prepare(value);
   }
 }
@@ -93,6 +96,11 @@ __global__ void __launch_bounds__(TILE_ROWS, 2)
     return apply_chain<typename Layer::Epilogue>(sum, after, columns.channel(column), skipped);
   };
   run_epilogue(product, memory.strip, finish, [&](int column, float sum) {
-    if (is_output && columns.has(column)) y[first + column * output.channel_stride()] = sum;
+    if (!is_output || !columns.has(column)) return;
+    if constexpr (HAS_PHASES<Layer>) {
+      store_phases<Layer>(y, shape, shape.pixel(position), columns.group(), columns.in_group(column), Vector<1>{sum});
+    } else {
+      y[first + column * output.channel_stride()] = sum;
+    }
   });
 }

@@ -27,7 +27,8 @@ class Epilogue {
 
  public:
   __device__ Epilogue(Product& product, ConvShape shape, int first_position, Columns columns)
-      : product(product), columns(columns), channel_stride(output_layout<Layer>(shape).channel_stride()) {
+      : product(product), shape(shape), first_position(first_position), columns(columns),
+        channel_stride(output_layout<Layer>(shape).channel_stride()) {
     const auto offset = [&](int row) {
       return output_layout<Layer>(shape).offset(shape.pixel(first_position + row), columns.channel(0));
     };
@@ -111,6 +112,7 @@ class Epilogue {
   }
 
   __device__ void store_band(int band, float* tensor, Band values) const {
+    if constexpr (HAS_PHASES<Layer>) return store_band_of_phases(band, tensor, values);
     if (transposes) transpose(values);
     for_each_vector(band, values, [&](auto width, long long offset, auto value) {
       Vector<width.value> vector;
@@ -118,6 +120,27 @@ class Epilogue {
       for (int index = 0; index < width.value; ++index) vector[index] = value(index);
       store(tensor + offset, vector);
     });
+  }
+
+  // In a strided layer's input gradient it is neighbouring columns that lie side by side, in either layout. With the
+  // channels first, a lane so wants many columns of one position.
+  __device__ void store_band_of_phases(int band, float* dx, Band values) const {
+    constexpr bool LAST = Layer::CHANNELS_LAST;
+    constexpr int WIDTH = PhasedChannel<Layer>::VECTOR;
+    if constexpr (!LAST) transpose(values);
+#pragma unroll
+    for (int index = 0; index < RUN * BAND; index += WIDTH) {
+      const int row = LAST ? index / BAND : threadIdx.x % RUN;
+      const int transposed = own_pair() - 2 * row + index % (2 * RUN) + column_offset(band * BAND + index / (2 * RUN) * 2);
+      const int first = LAST ? column(band, index % BAND) : transposed;
+      Vector<WIDTH> sums;
+#pragma unroll
+      for (int at = index; at < index + WIDTH; ++at) {
+        sums[at - index] = LAST ? values.values[at / BAND][at % BAND] : values.values[at / 2 % RUN][at / (2 * RUN) * 2 + at % 2];
+      }
+      if (!shape.is_output(first_position + row) || !columns.has(first)) continue;
+      store_phases<Layer>(dx, shape, shape.pixel(first_position + row), columns.group(), columns.in_group(first), sums);
+    }
   }
 
   // Calls `visit(width, offset, value)`, where `value(i)` refers to the one of `values` that belongs at `offset + i`.
@@ -184,6 +207,8 @@ class Epilogue {
   }
 
   Product& product;
+  ConvShape shape;
+  int first_position;
   Columns columns;
   long long channel_stride;
   Row rows[RUN];            // with the channels first, only the first is used

@@ -3,8 +3,8 @@
 #include "library/conv/wgmma.cu"
 
 struct Layer {
-  using Y = Axis<5, 1, 1, 0, 1>;  // taps, stride, dilation, padding, spread
-  using X = Axis<7, 1, 1, 0, 1>;
+  using Y = Axis<5, 1, 1, 0>;  // taps, stride, dilation, padding
+  using X = Axis<7, 1, 1, 0>;
   using Prologue = Chain<>;  // the pointwise links applied on load, such as BatchNorm and ReLU
   using Epilogue = Chain<>;  // and those applied on store
   static constexpr int GROUPS = 1;

@@ -1,181 +1,200 @@
-// The weight gradient on Hopper, through the forward pass's pipeline, window and product. The rows are now (tap, input
-// channel), the depth is positions, and the packed right operand is the output's gradient. The depth is long and the
-// result small, so `gridDim.y` blocks share each tile's depth (split-K).
+// The weight gradient on Hopper, through the forward pass's pipeline, windows and product. The rows are now (tap, input
+// channel), the depth is positions, and the right operand is dy. The depth is long and the result small, so
+// `gridDim.y` blocks share each tile's depth (split-K), and weight_shares.cu adds their results.
 //
-// The `Tile` is wgmma_example.cu's, but CHANNELS by TAPS now make the rows, and POSITIONS is the depth of a stage.
+// A `Tile` has TAPS_Y by TAPS_X taps of CHANNELS channels as its rows, and a stage holds POSITIONS of the depth.
+// If PACKED, wgmma_pack_gradient.cu has prepared dy. The other members are as in wgmma_example.cu.
 #include "common/dependent_launch.cuh"
-#include "common/reduce.cuh"
-#include "library/batchnorm/coefficients.cuh"
+#include "library/conv/gradient_operand.cuh"
 #include "library/conv/staging.cuh"
-#include "library/gemm/pipeline.cuh"
-#include "library/gemm/warpgroup_product.cuh"
 
-constexpr int PACK_THREADS = 256;
-
-// Four neighbouring positions of one channel, with zeros for those that are not outputs.
-template <class Layer>
-__device__ inline Vector<4> load_outputs(const float* dy, ConvShape shape, int first, int channel) {
-  const auto layout = output_layout<Layer>(shape);
-  const Pixel pixel = shape.pixel(first);
-  const float* source = dy + layout.offset(pixel, channel);
-  const bool together = !Layer::CHANNELS_LAST && first < shape.positions && pixel.x + 4 <= shape.out_width;
-  if (together && is_aligned(source, 4)) return load<4>(source);
-
-  Vector<4> values;
-#pragma unroll
-  for (int index = 0; index < 4; ++index) {
-    values[index] = shape.is_output(first + index) ? dy[layout.offset(shape.pixel(first + index), channel)] : 0;
-  }
-  return values;
-}
-
-// Lays dy out as the right operand, [column tile][slice], and sums it for the bias's gradient while it passes.
-// A block takes 8 columns and `part_size` of the `depth` positions. Term t of a slice is its position t.
+// The rows of one tile: a step of the forward pass's depth from each of TAPS_Y rows of the filter.
 template <class Layer, class Tile>
-__global__ void __launch_bounds__(PACK_THREADS)
-    pack_output_gradient(const float* dy, float* packed, float* bias_partials, ConvShape shape, int depth,
-                         int part_size) {
-  wait_for_prior_grid();
-  constexpr int BLOCKS_PER_TILE = Tile::COLUMNS / 8;
-  const ColumnTile<Layer, Tile::COLUMNS> columns{int(blockIdx.x / BLOCKS_PER_TILE)};
-  const int column = blockIdx.x % BLOCKS_PER_TILE * 8 + threadIdx.x % 8;
-  const int end = min(depth, (blockIdx.y + 1) * part_size);
+struct RowTile {
+  using Steps = Step<Layer, Tile::CHANNELS, Tile::TAPS_X>;
+  static_assert(Layer::Y::TAPS % Tile::TAPS_Y == 0, "tiles must divide a column of the filter evenly");
+  static constexpr int COUNT = Steps::COUNT / Tile::TAPS_Y;
+  static constexpr int NEXT_TAP_Y = Steps::PER_ROW * (Layer::CHANNELS_LAST ? Steps::PER_TAP : 1);  // in steps
 
-  float sum = 0;
-#pragma unroll 4
-  for (int position = blockIdx.y * part_size + threadIdx.x / 8 * 4; position < end; position += PACK_THREADS / 8 * 4) {
-    Vector<4> values = {};
-    if (columns.has(column)) values = load_outputs<Layer>(dy, shape, position, columns.channel(column));
-#pragma unroll
-    for (int index = 0; index < 4; ++index) {
-      sum += values[index];
-      values[index] = round_to_tf32(values[index]);
-    }
-    float* slice = packed + (1ll * columns.index * depth + position / SLICE * SLICE) * Tile::COLUMNS;
-    store(slice + operand_index(position / 4 % 2 * 4, column), values);
+  unsigned index;
+
+  __device__ Steps step(int tap_y) const {
+    return {int((index / NEXT_TAP_Y * Tile::TAPS_Y + tap_y) * NEXT_TAP_Y + index % NEXT_TAP_Y)};
   }
-
-  sum = reduce_block<PACK_THREADS, 8>(sum);
-  if (threadIdx.x < 8 && columns.has(column))
-    bias_partials[1ll * columns.channel(column) * gridDim.y + blockIdx.y] = sum;
-}
+};
 
 template <class Layer, class Tile>
 class WgmmaWeightGradient {
  public:
-  using X = typename Layer::X;
   using Columns = ColumnTile<Layer, Tile::COLUMNS>;
-  using Rows = Step<Layer, Tile::CHANNELS, Tile::TAPS>;  // a tile's rows are one step of the forward pass's depth
+  using Rows = RowTile<Layer, Tile>;
+  using Gradients = GradientOperand<Layer, Tile>;
+  using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS_X, Tile::POSITIONS, 1>;
 
-  struct alignas(128) Stage {
-    float gradients[Tile::POSITIONS * Tile::COLUMNS];
-    Window<Layer, Tile::CHANNELS, Tile::TAPS, Tile::POSITIONS, 1> inputs;
+  struct alignas(SWIZZLE_BYTES) Stage {
+    typename Gradients::Values gradients;
+    Inputs inputs[Tile::TAPS_Y];
+    unsigned outside[Tile::POSITIONS];  // see `taps_outside`
   };
 
-  __device__ WgmmaWeightGradient(ConvShape shape, Rows rows, int group, const Coefficients* table)
-      : shape(shape), rows(rows) {
-    const int first_channel = group * Layer::IN_CHANNELS + rows.first_channel();
+  // A bit for each of the tile's taps along x, then along y, that is set if it misses the input. The producer finds
+  // them once for all consumers. At a position that is no output dy is 0, but 0 times a stray NaN would still be NaN.
+  __device__ static unsigned taps_outside(ConvShape shape, Rows rows, int position) {
+    static_assert(Tile::TAPS_X + Tile::TAPS_Y <= 32, "each tap needs a bit");
+    const Pixel pixel = shape.pixel(position);
+    unsigned bits = shape.is_output(position) ? 0 : ~0u;
 #pragma unroll
-    for (int own = 0; own < Product::OWN_ROWS; ++own) {
-      if constexpr (Layer::Prologue::HAS_NORM)
-        norm[own] = table[first_channel + (rows.has(channel(own)) ? channel(own) : 0)];
+    for (int tap = 0; tap < Tile::TAPS_X; ++tap) {
+      bits |= unsigned(!Layer::X::in_bounds(pixel.x, rows.step(0).first_tap_x() + tap, shape.width)) << tap;
+    }
+#pragma unroll
+    for (int tap = 0; tap < (MASKS_ROWS<Layer> ? Tile::TAPS_Y : 0); ++tap) {
+      bits |= unsigned(!Layer::Y::in_bounds(pixel.y, rows.step(0).tap_y() + tap, shape.height)) << (Tile::TAPS_X + tap);
+    }
+    return bits;
+  }
+
+  __device__ static bool needs_masks(ConvShape shape, int first_position) {
+    if (!Layer::PADDED && Layer::X::TAPS == 1 && Layer::X::STRIDE == 1) return false;  // every position is an output
+    return MASKS_ROWS<Layer> || !Inputs::is_mid_row(shape, first_position);
+  }
+
+  __device__ WgmmaWeightGradient(Rows rows, Columns columns, const Coefficients* table) {
+    const auto step = rows.step(0);
+    const int first_channel = columns.group() * Layer::IN_CHANNELS + step.first_channel();
+#pragma unroll
+    for (int own = 0; own < (Layer::Prologue::HAS_NORM ? Product::OWN_ROWS : 0); ++own) {
+      norm[own] = table[first_channel + (step.has(own_row(own).channel) ? own_row(own).channel : 0)];
     }
   }
 
-  __device__ void add_stage(const Stage& stage, int first_position) {
-    const bool inside = !MASKS_ROWS<Layer> && stage.inputs.is_mid_row(shape, first_position);
-    inside ? add_slices<false>(stage, first_position) : add_slices<true>(stage, first_position);
+  // The main loop.
+  template <bool MASKED>
+  __device__ void add_stage(const Stage& stage) {
+    constexpr int SLICES = Tile::IN_FLIGHT / Tile::SLABS;
+    static_assert(LINE % (SLICES * SLICE) == 0, "an iteration keeps to one line of the right operand");
+#pragma unroll 1
+    for (int first = 0; first < Tile::POSITIONS; first += SLICES * SLICE) {
+      const int own_first = first + threadIdx.x % 4;
+      const auto input = [&](int slice, int own, int half) {
+        const Row row = own_row(own);
+        const int ahead = slice * SLICE + 4 * half;
+        const float raw = stage.inputs[row.tap_y].at(row.channel, row.tap_x, own_first, ahead);
+        const float value = Layer::Prologue::apply_to_tf32(raw, norm[own]);
+        const unsigned own_taps = 1u << row.tap_x | (MASKS_ROWS<Layer> ? 1u << (Tile::TAPS_X + row.tap_y) : 0);
+        return MASKED && stage.outside[own_first + ahead] & own_taps ? 0 : value;
+      };
+      product.template add<SLICES, Tile::IN_FLIGHT>(input, &stage.gradients[swizzled_index<Tile::COLUMNS>(first, 0)]);
+    }
   }
 
-  __device__ void store(float* share, Columns columns) {
-    constexpr int TAPS = Layer::Y::TAPS * X::TAPS;
+  // In the order of weight_shares.cu.
+  __device__ void store(float* partials, int share, Rows rows, Columns columns) {
+    constexpr int TAPS = Layer::Y::TAPS * Layer::X::TAPS;
+    constexpr long long FILTER = round_up(Layer::IN_CHANNELS, 8) * TAPS;
+    const auto step = rows.step(0);
+    float* filters = partials + (1ll * share * Layer::GROUPS * Layer::OUT_CHANNELS + columns.channel(own_pair())) * FILTER;
 #pragma unroll
     for (int own = 0; own < Product::OWN_ROWS; ++own) {
-      if (row(own) >= Tile::CHANNELS * Tile::TAPS || !rows.has(channel(own))) continue;
-      const int tap_index = rows.tap_y() * X::TAPS + rows.first_tap_x() + tap(own);
-      float* target = share + (rows.first_channel() + channel(own)) * TAPS + tap_index;
+      const Row row = own_row(own);
+      if (own * QUADS + quad() >= ROWS || !step.has(row.channel)) continue;
+      const int channel = step.first_channel() + row.channel;
+      const int tap = (step.tap_y() + row.tap_y) * Layer::X::TAPS + step.first_tap_x() + row.tap_x;
+      float* target = filters + (channel / 8 * TAPS + tap) * 8 + channel % 8;
 #pragma unroll
       for (int index = 0; index < Product::OWN_COLUMNS; ++index) {
-        const int column = own_pair() + column_offset(index);
-        if (!columns.has(column)) continue;
-        target[1ll * columns.channel(column) * Layer::IN_CHANNELS * TAPS] = product.at(own, index);
+        if (columns.has(own_pair() + column_offset(index))) target[column_offset(index) * FILTER] = product.at(own, index);
       }
     }
   }
 
  private:
-  using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS>;
-  static_assert(Tile::CHANNELS * Tile::TAPS <= CONSUMERS * Tile::SLABS * SLAB_ROWS, "each (tap, channel) needs a row");
+  using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS, true>;
+  static constexpr int TAPS = Tile::TAPS_Y * Tile::TAPS_X, ROWS = TAPS * Tile::CHANNELS;
+  static constexpr int QUADS = CONSUMERS * WARPGROUP / 4;
+  static_assert(ROWS <= QUADS * Product::OWN_ROWS, "each (tap, channel) needs a row");
 
-  // Neighbouring quads of lanes take neighbouring channels. Rows past the last tap repeat it, and are never stored.
-  __device__ static int row(int own) { return own * CONSUMERS * WARPGROUP / 4 + threadIdx.x / 4; }
-  __device__ static int channel(int own) { return row(own) % Tile::CHANNELS; }
-  __device__ static int tap(int own) { return min(row(own) / Tile::CHANNELS, Tile::TAPS - 1); }
+  struct Row {
+    int channel, tap_y, tap_x;
+  };
 
-  template <bool MASKED>
-  __device__ void add_slices(const Stage& stage, int first_position) {
-    constexpr int SLICES = Tile::IN_FLIGHT / Tile::SLABS;
-    const int beyond_input = shape.width + X::PADDING;
-    static_assert(Tile::POSITIONS % (SLICES * SLICE) == 0, "a stage is a whole number of iterations");
-#pragma unroll 1
-    for (int first = 0; first < Tile::POSITIONS; first += SLICES * SLICE) {
-      const int own_first = first + threadIdx.x % 4;
-      const auto input = [&](int slice, int own, int half) {
-        const int ahead = slice * SLICE + 4 * half;
-        const float raw = stage.inputs.at(channel(own), tap(own), own_first, ahead);
-        const float value = Layer::Prologue::apply_to_tf32(raw, norm[own]);
-        if constexpr (!MASKED) return value;
-        // A position that is no output has a gradient of 0, but 0 times a stray NaN would still be NaN.
-        const int position = first_position + own_first + ahead;
-        const bool in_rows = !MASKS_ROWS<Layer> || Layer::Y::in_bounds(shape.pixel(position).y, rows.tap_y(), shape.height);
-        const int x = shape.is_output(position) && in_rows ? position % shape.row_pitch : beyond_input;
-        return X::in_bounds(x, rows.first_tap_x() + tap(own), shape.width) ? value : 0;
-      };
-      product.template add<SLICES, Tile::IN_FLIGHT>(input, stage.gradients + first * Tile::COLUMNS);
+  __device__ static int quad() { return threadIdx.x / 4; }
+
+  // Neighbouring quads take neighbouring channels, or else taps, which keeps their inputs in different banks.
+  // Rows past the last repeat an earlier one, and are never stored.
+  __device__ static Row own_row(int own) {
+    const auto row_of = [](int channel, int tap) { return Row{channel, tap / Tile::TAPS_X, tap % Tile::TAPS_X}; };
+    if constexpr (Tile::CHANNELS % QUADS == 0) {  // then the taps are constants, which take no registers
+      const int first = own * QUADS % ROWS;
+      return row_of(first % Tile::CHANNELS + quad(), first / Tile::CHANNELS);
     }
+    const int row = (own * QUADS + quad()) % ROWS;
+    return Tile::CHANNELS < 8 && !Layer::CHANNELS_LAST ? row_of(row / TAPS, row % TAPS) : row_of(row % Tile::CHANNELS, row / Tile::CHANNELS);
   }
 
-  ConvShape shape;
-  Rows rows;
   Coefficients norm[Product::OWN_ROWS];
   Product product;
 };
 
-// `partials` holds one whole gradient for each share of the depth.
+// `partials` holds one whole gradient for each share of the depth, and `bias_partials` is [output channel][share].
 template <class Layer, class Tile>
 __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
-    conv_wgmma_weight_gradient(const float* x, const float* packed, const Coefficients* norm, float* partials,
-                               ConvShape shape, int depth) {
+    conv_wgmma_weight_gradient(const float* x, const float* dy, const Coefficients* norm, float* partials,
+                               float* bias_partials, ConvShape shape, int depth) {
   wait_for_prior_grid();
   using Gradient = WgmmaWeightGradient<Layer, Tile>;
   using Stage = typename Gradient::Stage;
   static_assert(sizeof(Stage) <= Tile::STAGE_BYTES, "the launch reserves too little shared memory");
   const typename Gradient::Columns columns{int(blockIdx.x % Gradient::Columns::COUNT)};
-  const typename Gradient::Rows rows{int(blockIdx.x / Gradient::Columns::COUNT)};
+  const typename Gradient::Rows rows{blockIdx.x / Gradient::Columns::COUNT % Gradient::Rows::COUNT};
 
   // The shares are interleaved, so that all blocks move through memory together and find each other's data in L2.
   const int first = blockIdx.y * Tile::POSITIONS;
   const int stride = gridDim.y * Tile::POSITIONS;
 
   const auto producer = [&](auto& pipeline, int thread) {
-    for (int position = first; position < depth; position += stride) {
-      pipeline.produce([&](Stage& stage, Barrier& landed) {
-        const float* gradients = packed + (1ll * columns.index * depth + position) * Tile::COLUMNS;
-        if (thread == 0) copy_bulk(stage.gradients, gradients, landed);
-        Staging<Layer, decltype(stage.inputs)> staging(x, shape, position, columns.group());
-        staging.start_copies(stage.inputs, rows, landed, thread);
-      });
+    typename Gradient::Gradients gradients(columns, thread);
+    const auto start_copies = [&](Stage& stage, Barrier& landed, int position) {
+      if constexpr (Tile::PACKED) {
+        if (thread == 0) copy_bulk(stage.gradients, dy + (1ll * columns.index * depth + position) * Tile::COLUMNS, landed);
+      } else {
+        gradients.start_copies(stage.gradients, dy, shape, position);
+      }
+#pragma unroll
+      for (int tap_y = 0; tap_y < Tile::TAPS_Y; ++tap_y) {
+        Staging<Layer, typename Gradient::Inputs> staging(x, shape, position, columns.group());
+        staging.start_copies(stage.inputs[tap_y], rows.step(tap_y), landed, thread);
+      }
+    };
+    const auto finish = [&](Stage& stage, int position) {
+      if constexpr (!Tile::PACKED) gradients.finish(stage.gradients);
+      if (thread < Tile::POSITIONS && Gradient::needs_masks(shape, position)) {
+        stage.outside[thread] = Gradient::taps_outside(shape, rows, position + thread);
+      }
+    };
+
+    // So as not to wait for its copies, the producer finishes a stage as late as it may: just before the consumers.
+    const int lag = (Tile::STAGES - 2) * stride;
+    auto behind = pipeline;
+#pragma unroll 1
+    for (int position = first; position - lag < depth; position += stride) {
+      if (position < depth) pipeline.produce([&](Stage& stage, Barrier& landed) { start_copies(stage, landed, position); });
+      if (position - lag >= first) behind.edit([&](Stage& stage) { finish(stage, position - lag); });
     }
+    if (Layer::BIAS && !Tile::PACKED && rows.index == 0) gradients.store_sums(bias_partials, blockIdx.y, gridDim.y);
   };
 
   const auto consumer = [&](auto& pipeline, int) {
-    Gradient gradient(shape, rows, columns.group(), norm);
+    Gradient gradient(rows, columns, norm);
     for (int position = first; position < depth; position += stride) {
-      pipeline.consume([&](const Stage& stage) { gradient.add_stage(stage, position); });
+      const bool masked = Gradient::needs_masks(shape, position);
+      pipeline.consume([&](const Stage& stage) {
+        masked ? gradient.template add_stage<true>(stage) : gradient.template add_stage<false>(stage);
+      });
     }
-    constexpr long long WEIGHTS = 1ll * Layer::OUT_CHANNELS * Layer::IN_CHANNELS * Layer::Y::TAPS * Layer::X::TAPS;
-    gradient.store(partials + blockIdx.y * Layer::GROUPS * WEIGHTS, columns);
+    gradient.store(partials, blockIdx.y, rows, columns);
   };
 
-  run_pipeline<Stage, Tile::STAGES>(producer, consumer);
+  // Beside 192 sums, the left operand of one slice needs 8 more registers.
+  run_pipeline<Stage, Tile::STAGES, true, Tile::SLABS * Tile::COLUMNS / 2 == 192 ? 8 : 0>(producer, consumer);
 }

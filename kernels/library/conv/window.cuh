@@ -12,8 +12,7 @@ template <class Layer, int CHANNELS_, int TAPS_, int POSITIONS, int RUN>
 struct alignas(16) Window {
   static constexpr int CHANNELS = CHANNELS_, TAPS = TAPS_;
   using X = typename Layer::X;
-  static constexpr bool SLIDES = X::SPREAD == 1 && (X::STRIDE == 1 || TAPS > 1);
-  static_assert(SLIDES || TAPS == 1, "only a sliding window serves several taps");
+  static constexpr bool SLIDES = X::STRIDE == 1 || TAPS > 1;
   static constexpr int STRIDE = SLIDES ? X::STRIDE : 1;  // between positions, in slots: a slot holds one input
   static constexpr int RUN_SLOTS = RUN * STRIDE;
 
@@ -26,7 +25,7 @@ struct alignas(16) Window {
   // Against bank conflicts: a quad's lanes are two channels apart, so a pitch of 4 modulo 8 sets them 8 banks apart.
   // With the channels last a quad reads 8 neighbouring floats, so each run is shifted by 8.
   static constexpr int CHANNEL_PITCH = round_up(SLOTS, 8) + 4;
-  static constexpr int RUN_PITCH = RUN_SLOTS * CHANNELS + 8;
+  static constexpr int RUN_PITCH = RUN_SLOTS * CHANNELS + (CHANNELS < 8 ? 0 : 8);
 
   struct Place {
     Pixel pixel;  // `x` is the input's, and `y` still the output's

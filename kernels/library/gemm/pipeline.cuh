@@ -74,10 +74,11 @@ class Pipeline {
 };
 
 // Splits a block into its two roles. Each gets the pipeline and its index in that role.
-template <class Stage, int STAGES, bool EDITED = false, class Producer, class Consumer>
+// Each consumer thread gets SHIFTED more registers than usual, at the producer's expense.
+template <class Stage, int STAGES, bool EDITED = false, int SHIFTED = 0, class Producer, class Consumer>
 __device__ inline void run_pipeline(Producer producer, Consumer consumer) {
   using Ring = typename Pipeline<Stage, STAGES, EDITED>::Ring;
-  extern __shared__ __align__(128) char ring_memory[];
+  extern __shared__ __align__(alignof(Stage)) char ring_memory[];
   Ring& ring = *reinterpret_cast<Ring*>(ring_memory);
   if (threadIdx.x < STAGES) {
     if constexpr (EDITED) ring.landed[threadIdx.x].expect_arrivals(WARPGROUP);
@@ -89,11 +90,11 @@ __device__ inline void run_pipeline(Producer producer, Consumer consumer) {
 
   Pipeline<Stage, STAGES, EDITED> pipeline(ring);
   if (threadIdx.x >= CONSUMERS * WARPGROUP) {
-    shrink_registers<PRODUCER_REGISTERS>();
+    shrink_registers<PRODUCER_REGISTERS - CONSUMERS * SHIFTED>();
     producer(pipeline, threadIdx.x % WARPGROUP);
     wait_for_copies();
   } else {
-    grow_registers<CONSUMER_REGISTERS>();
+    grow_registers<CONSUMER_REGISTERS + SHIFTED>();
     consumer(pipeline, threadIdx.x);
   }
 }

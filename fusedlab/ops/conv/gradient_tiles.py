@@ -1,0 +1,126 @@
+"""Chooses the tile of the Hopper weight gradient, and how many blocks share its depth, by an estimate of their cycles.
+
+A multiprocessor waits for the slowest of its tensor cores, its shared memory and L2. A tall, wide tile reads least from
+L2 for each product, but leaves more partial sums to store and add.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fusedlab.ops import chain
+from fusedlab.ops.conv.geometry import Layer
+from fusedlab.ops.conv.plans import LOAD_COST
+from fusedlab.ops.conv.tiles import ROWS_PER_SLAB, WGMMA_WIDTHS, shared_taps, window_floats
+from fusedlab.ops.shipped import PLANS, ceil_div, constants, round_up
+from fusedlab.runtime.gpu import Card
+
+_RING_BYTES = 226 * 1024  # Hopper's shared memory, less the barriers
+_SWIZZLE_BYTES = 1024  # a stage is aligned to this, so the barriers take as much
+_FEWEST_STAGES, _MOST_STAGES = 3, 8  # one is copied, one rounded and one multiplied
+_MOST_SLABS = 5
+_MOST_TAPS = 32  # along x and y together: each has a bit in a mask
+_QUADS = 64  # of both consumers: with a multiple of this many channels, a thread's taps are constants
+_REGISTERS = 208  # of a consumer thread, less those of its loops
+
+# Floats in a cycle: through one multiprocessor's shared memory, from L2 to one, from one to L2, and for the whole card.
+_SHARED_RATE, _L2_RATE, _STORE_RATE, _CARD_RATE = 32, 8, 6, 600
+_WAIT_CYCLES = 60  # of a batch of wgmmas, which the other consumer does not always hide
+_STAGE_CYCLES = 150
+
+
+class GradientTile(NamedTuple):
+    """The `Tile` of library/conv/wgmma_weight_gradient.cu."""
+
+    columns: int
+    slabs: int
+    in_flight: int
+    channels: int
+    taps_y: int
+    taps_x: int
+    positions: int
+    stage_bytes: int
+    packed: bool = False
+
+    @property
+    def stages(self) -> int:
+        return min(_MOST_STAGES, _RING_BYTES // self.stage_bytes)
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.stages * self.stage_bytes + _SWIZZLE_BYTES
+
+    def count(self, layer: Layer) -> int:
+        return layer.column_tiles(self.columns) * layer.steps(self.channels, self.taps_y * self.taps_x)
+
+    def types(self, layer: Layer) -> str:
+        return layer.definition() + constants("Tile", self._asdict() | {"stages": self.stages})
+
+
+def choose(layer: Layer, positions: int, copies_vectors: bool, card: Card) -> tuple[GradientTile, int]:
+    """The tile and its shares. Each tile is a kernel to compile, so it depends only on the rough count of positions."""
+    tile = _best_tile(layer, 4 ** (positions.bit_length() // 2), copies_vectors, card)
+    return tile, _best_shares(layer, tile, positions, card)[1]
+
+
+@functools.lru_cache(PLANS)
+def _best_tile(layer: Layer, positions: int, copies_vectors: bool, card: Card) -> GradientTile:
+    ways = (False, True) if copies_vectors else (True,)
+    tiles = (tile._replace(packed=packed) for tile in candidates(layer) for packed in ways)
+    return min(tiles, key=lambda tile: _best_shares(layer, tile, positions, card))
+
+
+def _best_shares(layer: Layer, tile: GradientTile, positions: int, card: Card) -> tuple[float, int]:
+    """The fewest cycles, and the shares that take them: enough to fill a few waves of blocks, or a part of one."""
+    tiles, stages, a_stage = tile.count(layer), ceil_div(positions, tile.positions), _stage_cycles(layer, tile)
+    sums = tile.slabs * ROWS_PER_SLAB * tile.columns
+    packing = 2 * positions * layer.groups * layer.out_channels / _CARD_RATE if tile.packed else 0
+
+    def cycles(shares: int) -> float:
+        a_block = (ceil_div(stages, shares) + 1) * a_stage + sums / _STORE_RATE
+        return packing + ceil_div(tiles * shares, card.multiprocessors) * a_block + shares * layer.weights / _CARD_RATE
+
+    filling = (int(waves * card.multiprocessors / tiles) for waves in (1 / 4, 1 / 2, 1, 2, 3))
+    return min((cycles(shares), shares) for shares in {max(1, min(shares, stages)) for shares in filling})
+
+
+def _stage_cycles(layer: Layer, tile: GradientTile) -> float:
+    slices, floats = tile.positions // 8, tile.stage_bytes / 4
+    multiplying = slices * (tile.slabs * max(tile.columns, 64) + _WAIT_CYCLES * tile.slabs / tile.in_flight)
+    operands = tile.positions * tile.slabs * (2 * tile.columns + ROWS_PER_SLAB)
+    rounding = 0 if tile.packed else 2 * tile.positions * tile.columns
+    return max(multiplying, (operands + floats + rounding) / _SHARED_RATE, floats / _L2_RATE) + _STAGE_CYCLES
+
+
+def candidates(layer: Layer) -> Iterator[GradientTile]:
+    """The tiles that fit in registers and shared memory, each with the longest stage that does."""
+    widths = sorted(WGMMA_WIDTHS, key=lambda width: ceil_div(layer.out_channels, width) * (width + LOAD_COST))[:3]
+    along_y = [taps for taps in range(1, layer.y.taps + 1) if layer.y.taps % taps == 0]
+    for slabs, taps_y, taps_x in itertools.product(range(1, _MOST_SLABS + 1), along_y, shared_taps(layer, 64)):
+        channels = _channels(layer, slabs * ROWS_PER_SLAB // (taps_y * taps_x))
+        if ceil_div(channels * taps_y * taps_x, ROWS_PER_SLAB) < slabs or taps_y + taps_x > _MOST_TAPS:
+            continue
+        for columns in widths:
+            spare = _REGISTERS - slabs * columns // 2 - _row_registers(layer, slabs, channels)
+            slices = next((slices for slices in (4, 2, 1) if 4 * slices * slabs <= spare), 0)
+            for positions in (128, 64, 32) if slices else ():
+                floats = positions * (columns + 1) + taps_y * window_floats(layer, channels, taps_x, positions, run=1)
+                size = round_up(4 * floats, _SWIZZLE_BYTES)
+                if _FEWEST_STAGES * size <= _RING_BYTES:
+                    yield GradientTile(columns, slabs, slices * slabs, channels, taps_y, taps_x, positions, size)
+                    break
+
+
+def _channels(layer: Layer, most: int) -> int:
+    """An even part of the input channels, up to `most`: whole sectors, unless there are very few. 0 if none fits."""
+    if layer.in_channels <= most and layer.in_channels < 8 and layer.in_channels % 4:
+        return layer.in_channels
+    return round_up(ceil_div(layer.in_channels, ceil_div(layer.in_channels, most // 8 * 8)), 8) if most >= 8 else 0
+
+
+def _row_registers(layer: Layer, slabs: int, channels: int) -> int:
+    """For each of a thread's rows an address and a mask, unless they are constants, and what the prologue keeps."""
+    kept = 0 if channels % _QUADS == 0 else 2 * 2 * slabs
+    own_channels = channels // _QUADS if channels % _QUADS == 0 else 1 if _QUADS % channels == 0 else 2 * slabs
+    return kept + 3 * own_channels * chain.has(layer.before, "norm") + 8 * bool(layer.before)
