@@ -9,6 +9,8 @@ from support.cases import EVERYTHING, case, step
 import fusedlab
 from fusedlab.nn import BatchNorm1d, Conv1d, DilatedResidualBlock, LinearScaleBatchNorm
 from fusedlab.ops import replay
+from fusedlab.ops.batchnorm.pooling import Pool
+from fusedlab.ops.batchnorm.pooling_op import apply_chain_and_pool
 from fusedlab.paths import KERNELS
 from fusedlab.runtime import headers
 from fusedlab.runtime.launcher import Launcher
@@ -34,6 +36,7 @@ def call_every_kind_of_layer():
             step(module.eval(), x)
     step(Conv1d(4, 4, 3, groups=4), torch.empty(3, 4, 12))
     step(BatchNorm1d(4), torch.empty(3, 4, 12))
+    apply_chain_and_pool(torch.empty(2, 3, 202, requires_grad=True), "silu", None, Pool(1, 2, 1, 3)).sum().backward()
     with torch.no_grad():
         with fusedlab.tier("wgmma"):
             case("block", "cpu")[0].eval()(torch.empty(3, 4, 12))

@@ -8,10 +8,11 @@ from torch.utils._pytree import tree_map_only
 
 from fusedlab.nn import LinearScaleBatchNorm
 from fusedlab.ops.batchnorm.op import Norm, chain_stats, pointwise
+from fusedlab.ops.batchnorm.pooling_op import max_pool
 from fusedlab.ops.conv.launches import Geometry
 from fusedlab.ops.conv.op import convolve
 
-WITH_GRADIENT = ("conv", "normalize", "pointwise", "transpose_and_add")
+WITH_GRADIENT = ("conv", "normalize", "pointwise", "max_pool", "transpose_and_add")
 # For each operator, the cases that call it.
 CALLERS = {
     "conv": ["prologue", "channels last"],
@@ -25,6 +26,8 @@ CALLERS = {
     "normalize": ["linear", "batchnorm"],
     "chain_stats": ["chain"],
     "pointwise": ["chain"],
+    "max_pool": ["chain"],
+    "max_pool_gradients": ["chain"],
     "pointwise_gradients": ["block", "linear", "eval", "chain"],
     "transpose_and_add": ["few samples"],
 }
@@ -44,7 +47,9 @@ class Calls(TorchDispatchMode):
 class Chained(torch.nn.BatchNorm2d):
     def forward(self, x):
         table = chain_stats(x, None, self.weight, self.bias, *self.buffers(), 0.1, self.eps, "norm add relu")
-        return pointwise(x, x.flip(0), table, self.weight, self.bias, True, self.eps, "norm add relu")
+        norm = table, self.weight, self.bias, True, self.eps
+        x = pointwise(x, x.flip(0), *norm, "norm add relu")
+        return max_pool(x, *norm, "norm relu", (3, 3, 2, 2, 1, 1), True)[0]
 
 
 class WithPrologue(torch.nn.Conv1d):
@@ -63,7 +68,7 @@ def calls_of(caller, device):
     elif caller == "prologue":
         module, x = WithPrologue(4, 4, 3).to(device), torch.randn(3, 4, 12, device=device)
     elif caller == "chain":
-        module, x = Chained(4).to(device), torch.randn(3, 4, 3, 4, device=device)
+        module, x = Chained(4).to(device), torch.randn(3, 4, 5, 8, device=device)
     else:
         module, _, x = case(name, device)
     if caller == "only the bias":

@@ -3,69 +3,12 @@
 import pytest
 import torch
 from support.cases import kernels_in
-from support.layers import EXACT, assert_close
+from support.chains import CHANNELS_LAST, CONTIGUOUS, EPS, check, on_gpu, ours, step, tensors_for
 from torch.nn import functional
 
-from fusedlab.ops import chain as chains
 from fusedlab.ops.batchnorm import op
 
-CHANNELS_LAST = torch.channels_last
-EPS, MOMENTUM = 1e-5, 0.3
 SMALL = (3, 4, 3, 4)
-
-
-def ours(chain, training, x, residual, weight, bias, mean, variance):
-    residual, norm = residual if chains.has(chain, "add") else None, None
-    if chains.has(chain, "norm"):
-        if training:
-            table = op.chain_stats(x, residual, weight, bias, mean, variance, None, MOMENTUM, EPS, chain)
-        else:
-            table = op.running_stats(mean, variance, weight, bias, EPS)
-        norm = op.Norm(table, weight, bias, training, EPS)
-    return op.apply_chain(x, chain, norm, residual)
-
-
-def plain(chain, training, x, residual, weight, bias, mean, variance):
-    def normalize(value):
-        return functional.batch_norm(value, mean, variance, weight, bias, training, MOMENTUM, EPS)
-
-    return chains.reference(chain, x, normalize, residual)
-
-
-def tensors_for(shape, device, layout=torch.contiguous_format, wanted=(True,) * 4):
-    """x, the residual, the weight, the bias, and the running mean and variance."""
-    large = [(2 * torch.randn(shape, device=device) + 0.5).contiguous(memory_format=layout) for _ in range(2)]
-    small = [torch.rand(shape[1], device=device) + offset for offset in (0.5, -0.5, -0.5, 0.5)]
-    return [tensor.requires_grad_(wants) for tensor, wants in zip(large + small, (*wanted, False, False), strict=True)]
-
-
-def step(function, chain, training, tensors, twice=False):
-    y = function(chain, training, *tensors)
-    dy = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
-    wanted = [tensor for tensor in tensors if tensor.requires_grad]
-    found = torch.autograd.grad(y, wanted, dy, allow_unused=True, create_graph=twice)
-    if twice:
-        found = torch.autograd.grad(sum(part.square().sum() for part in found), wanted, allow_unused=True)
-    return y, *found, *(tensor.clone() for tensor in tensors[4:])
-
-
-def check(chain, training, tensors, target, function=ours, twice=False):
-    """Returns the results and the log."""
-    exact = [tensor.detach().cpu().double().requires_grad_(tensor.requires_grad) for tensor in tensors]
-    with target.running() as log:
-        found = step(function, chain, training, tensors, twice)
-    terms = (tensors[0].numel() / tensors[0].shape[1]) ** 0.5
-    for index, (got, expected) in enumerate(zip(found, step(plain, chain, training, exact, twice), strict=True)):
-        assert (got is None) == (expected is None), index
-        if got is not None:
-            assert_close(got, expected, EXACT, f"result {index}", floor=terms if got.dim() == 1 else 0)
-    return found, log
-
-
-def on_gpu(*cases):
-    return [pytest.param("cuda", *case, marks=pytest.mark.gpu) for case in cases]
-
-
 CHAINS = ["norm", "norm add", "add", "add norm relu", "elu(0.5) norm silu add mish tanh", "add hardswish", "sigmoid"]
 # Long planes, short ones read across the channels, rows of several samples, and columns that end in mid-block.
 SHAPES = [
@@ -83,13 +26,13 @@ SHAPES = [
 @pytest.mark.parametrize(
     ("device", "chain", "shape", "layout"),
     [
-        ("cpu", "norm add relu", SMALL, torch.contiguous_format),
+        ("cpu", "norm add relu", SMALL, CONTIGUOUS),
         ("cpu", "norm add relu", (4, 12, 8, 8), CHANNELS_LAST),
-        ("cpu", "add gelu norm leaky_relu(0.2)", (32, 3, 3, 3), torch.contiguous_format),
-        ("cpu", "norm add", SMALL, torch.contiguous_format),
-        ("cpu", "add", SMALL, torch.contiguous_format),
+        ("cpu", "add gelu norm leaky_relu(0.2)", (32, 3, 3, 3), CONTIGUOUS),
+        ("cpu", "norm add", SMALL, CONTIGUOUS),
+        ("cpu", "add", SMALL, CONTIGUOUS),
         *on_gpu(*((chain, (8, 24, 10, 12), CHANNELS_LAST) for chain in CHAINS)),
-        *on_gpu(*(("norm add relu", shape, torch.contiguous_format) for shape in SHAPES)),
+        *on_gpu(*(("norm add relu", shape, CONTIGUOUS) for shape in SHAPES)),
         *on_gpu(*(("gelu norm", shape, CHANNELS_LAST) for shape in [(64, 64, 28, 28), (16, 3, 32, 32), (3, 37, 5, 7)])),
     ],
 )

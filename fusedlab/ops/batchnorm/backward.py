@@ -1,7 +1,7 @@
 """The launches of the backward pass through a chain: see library/batchnorm/backward.cu."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -44,7 +44,7 @@ def gradients(
         plan = chain_plan("backward.cu", "batchnorm_gradient_sums", chain, scale, x, dy, residual, reduces=True)
         partials = empty(x, (x.shape[1], plan.partials, 2))
         plan.launch(dy, x, scale, residual, table, partials, early, plan.shape, layout)
-        dweight, dbias = parameter_gradients(partials)
+        dweight, dbias = _parameter_gradients(partials)
         if early is not None:
             dy, chain, residual, unwritten = early, split(chain, "add")[0], None, None
 
@@ -62,7 +62,12 @@ def only_needed(found: Sequence[Tensor | None], needs: Sequence[bool]) -> Gradie
     return Gradients(*(gradient if need else None for gradient, need in zip(found, needs, strict=True)))
 
 
-def parameter_gradients(partials: Tensor) -> tuple[Tensor, Tensor]:
+def or_empty(like: Tensor, *found: Tensor | None) -> Any:
+    """An operator cannot return None, so a gradient that is not needed is empty."""
+    return tuple(empty(like, [0]) if gradient is None else gradient for gradient in found)
+
+
+def _parameter_gradients(partials: Tensor) -> tuple[Tensor, Tensor]:
     """The weight's and the bias's, from each channel's `GradientSums`, in parts."""
     channels, parts, _ = partials.shape
     dweight, dbias = empty(partials, [channels]), empty(partials, [channels])

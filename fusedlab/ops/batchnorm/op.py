@@ -19,7 +19,7 @@ from fusedlab.ops.batchnorm.channel_iterator import suits_whole_channels
 from fusedlab.ops.chain import split
 from fusedlab.ops.layout import empty_like
 from fusedlab.ops.library import Gradient, as_result_of, differentiable_gradients, needs_dispatcher, operator
-from fusedlab.ops.replay import empty, replayed
+from fusedlab.ops.replay import replayed
 
 _RUNNING = ("running_mean", "running_var", "batches")
 Running = tuple[Tensor | None, Tensor | None, Tensor | None]
@@ -80,9 +80,8 @@ def pointwise_gradients(
     chain: str,
     needs: Sequence[bool],
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    """An operator cannot return None, so a gradient that is not needed is empty."""
     found = backward.gradients(dy, x, scale, residual, table, bypass, from_batch, chain, needs)
-    return cast(Any, tuple(empty(x, [0]) if gradient is None else gradient for gradient in found))
+    return cast(tuple[Tensor, Tensor, Tensor, Tensor, Tensor], backward.or_empty(x, *found))
 
 
 _replayed_gradients = replayed(backward.gradients)
