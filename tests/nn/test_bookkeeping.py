@@ -20,7 +20,7 @@ def test_one_value_a_channel_is_refused(name, usual):
     module, _, x = case(name, usual.device)
     before = buffers_of(module)
     with usual.running() as log, pytest.raises(ValueError, match="more than 1 value per channel"):
-        module(x[:1] if name == "linear" else x[:1, :, :1])
+        module(x[(slice(1), slice(None), slice(1), slice(1))[: x.dim()]])
     assert buffers_of(module) == before and not log.launches
 
 
@@ -66,7 +66,7 @@ def test_a_frozen_norm_uses_its_statistics_and_leaves_them(name, usual):
 
 
 @pytest.mark.parametrize("reentrant", [True, False])
-@pytest.mark.parametrize("name", ["block", "linear", "conv2d", "fused", "run"])
+@pytest.mark.parametrize("name", ["block", "linear", "batchnorm2d", "conv2d", "fused", "run"])
 def test_checkpointing_updates_twice_as_in_pytorch(name, reentrant, usual):
     module, twin, x = case(name, usual.device)
     with usual.running() as log:
@@ -116,7 +116,7 @@ def test_a_child_that_was_changed_really_runs(name, change, usual):
     assert_same_step(got, step(twin, x), usual.tolerance)
 
 
-@pytest.mark.parametrize("name", ["batchnorm", "conv1d"])
+@pytest.mark.parametrize("name", ["batchnorm", "batchnorm2d", "conv1d"])
 def test_a_parametrized_weight_is_computed_once(name, usual):
     module, twin, x = case(name, usual.device)
     calls, doubled = [], Doubled()

@@ -16,7 +16,7 @@ def averaging_case(name):
     """With `momentum=None`, for which PyTorch's own BatchNorm reads a count on the host."""
     module, _, x = case(name, "cuda")
     for part in module.modules():
-        if isinstance(part, nn.BatchNorm1d):
+        if isinstance(part, nn.BatchNorm1d | nn.BatchNorm2d):
             part.momentum = None
     return module, copy.deepcopy(module), x
 

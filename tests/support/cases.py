@@ -7,7 +7,8 @@ from torch import nn
 
 import fusedlab
 from fusedlab.bench.plain import plain_twin
-from fusedlab.nn import BatchNorm1d, Conv1d, Conv2d, DilatedResidualBlock, LinearScaleBatchNorm
+from fusedlab.nn import BatchNorm1d, BatchNorm2d, Conv1d, Conv2d, DilatedResidualBlock, LinearScaleBatchNorm
+from fusedlab.ops.layout import is_channels_last, layout
 
 
 def small_block():
@@ -35,6 +36,7 @@ _CASES = {
     "block": (small_block, (3, 4, 12)),
     "linear": (small_linear, (8, 6)),
     "batchnorm": (lambda: randomized(BatchNorm1d(4)), (3, 4, 12)),
+    "batchnorm2d": (lambda: randomized(BatchNorm2d(4)), (3, 4, 2, 3)),
     "conv1d": (lambda: Conv1d(4, 4, 3, padding=2, dilation=2), (3, 4, 12)),
     "conv2d": (lambda: Conv2d(4, 4, 3, padding=1), (2, 4, 5, 8)),
     "fused": (Unit, (3, 4, 12)),
@@ -42,7 +44,7 @@ _CASES = {
 }
 EVERYTHING = list(_CASES)[:-1]  # that `unfuse` knows
 MODULES = EVERYTHING[:-1]
-WITH_NORM = ["block", "linear", "batchnorm"]
+WITH_NORM = ["block", "linear", "batchnorm", "batchnorm2d"]
 
 
 def case(name, device):
@@ -52,14 +54,16 @@ def case(name, device):
     if isinstance(module, Line):
         return module, module.twin(), torch.randn(shape, device=device)
     twin = plain_twin(module)
-    return fusedlab.fuse(module), twin, torch.randn(shape, device=device)
+    x = torch.randn(shape, device=device).contiguous(memory_format=layout(name == "batchnorm2d"))
+    return fusedlab.fuse(module), twin, x
 
 
 def step(module, x, call=None):
     """By name, all that one forward and backward pass gives or changes."""
     x = x.detach().clone().requires_grad_()
     y = module(x) if call is None else call(x)
-    dy = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
+    dy = torch.randn(y.shape, generator=torch.Generator().manual_seed(1))
+    dy = dy.to(y, memory_format=layout(is_channels_last(y)))
     module.zero_grad()
     y.backward(dy)
     gradients = {f"{name}.grad": value.grad for name, value in module.named_parameters() if value.grad is not None}

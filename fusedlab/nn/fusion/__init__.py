@@ -6,7 +6,7 @@ from typing import TypeVar
 from torch import nn
 from torch.nn.utils import parametrize
 
-from fusedlab.nn import BatchNorm1d, Conv1d, Conv2d, DilatedResidualBlock, LinearScaleBatchNorm
+from fusedlab.nn import BatchNorm1d, BatchNorm2d, Conv1d, Conv2d, DilatedResidualBlock, LinearScaleBatchNorm
 from fusedlab.nn.fusion.binding import unbind
 from fusedlab.nn.fusion.forward import fuse_forward
 from fusedlab.nn.fusion.rewriting import Findings
@@ -19,6 +19,7 @@ _Model = TypeVar("_Model", bound=nn.Module)
 # Each of our classes, with the plain one that does the same.
 _OURS: dict[type[nn.Module], type[nn.Module]] = {
     BatchNorm1d: nn.BatchNorm1d,
+    BatchNorm2d: nn.BatchNorm2d,
     Conv1d: nn.Conv1d,
     Conv2d: nn.Conv2d,
     DilatedResidualBlock: PlainBlock,
