@@ -1,4 +1,4 @@
-"""A run: a straight line of convolutions, BatchNorms, activations and residual adds, given as tensors and settings.
+"""A run: a straight line of convolutions, BatchNorms, activations, adds and max pools, as tensors and settings.
 
 Calling a link does what PyTorch would. `run` does the same for a whole line of them, on our kernels.
 """
@@ -6,12 +6,12 @@ Calling a link does what PyTorch would. `run` does the same for a whole line of 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from fusedlab.nn._support import fall_back
 from fusedlab.nn.run_calls import fused
-from fusedlab.nn.run_checks import UNFIT_RESIDUAL, Flat, checked_links
+from fusedlab.nn.run_checks import UNFIT_POOL, UNFIT_RESIDUAL, Flat, checked_links, pool_of
 from fusedlab.ops import chain
 
 
@@ -56,7 +56,22 @@ class Add(NamedTuple):
         return x.add_(self.residual) if self.in_place else x + self.residual
 
 
-Link = Conv | BatchNorm | Add | str  # a string is one activation, as in ops/chain.py
+class MaxPool(NamedTuple):
+    """The arguments of `functional.max_pool1d` or `functional.max_pool2d`, and which of the two it is."""
+
+    kernel_size: Any
+    stride: Any = None
+    padding: Any = 0
+    dilation: Any = 1
+    ceil_mode: bool = False
+    rank: int = 2
+
+    def __call__(self, x: Tensor) -> Tensor:
+        y: Tensor = (functional.max_pool1d if self.rank == 1 else functional.max_pool2d)(x, *self[:5])
+        return y
+
+
+Link = Conv | BatchNorm | Add | MaxPool | str  # a string is one activation, as in ops/chain.py
 
 
 def run(x: Tensor, links: Sequence[Link], precision: str | None = None) -> Tensor:
@@ -71,13 +86,19 @@ def fallback_reason(x: Tensor, links: Sequence[Link]) -> str | None:
     return outcome if isinstance(outcome, str) else None
 
 
+def pool_fallback_reason(link: MaxPool) -> str | None:
+    """Why `run` would leave this one link to PyTorch, on any input."""
+    return UNFIT_POOL if pool_of(*link) is None else None
+
+
 def by_pytorch(
     reason: str, x: Tensor, links: Sequence[Any], precision: str | None, run_part: Callable[..., Tensor]
 ) -> Tensor:
-    """Calls each link. A residual that the kernels cannot add costs only its own link: `run_part` gets the others."""
-    if reason == UNFIT_RESIDUAL:
-        fall_back("add", reason)
-        place = [isinstance(link, Add) for link in links].index(True)
+    """Calls each link. An add or a pool that has no kernel costs only its own link: `run_part` gets the rest."""
+    if reason in (UNFIT_RESIDUAL, UNFIT_POOL):
+        op, kinds = ("add", (Add,)) if reason == UNFIT_RESIDUAL else ("max_pool", (MaxPool, nn.MaxPool1d, nn.MaxPool2d))
+        fall_back(op, reason)
+        place = [isinstance(link, kinds) for link in links].index(True)
         return run_part(links[place](run_part(x, links[:place], precision)), links[place + 1 :], precision)
     fall_back("run", reason)
     for link in links:
@@ -99,6 +120,8 @@ def _flattened(x: Tensor, links: Sequence[Link], precision: str | None) -> Flat:
         elif isinstance(link, Add):
             tensors += [] if link.residual is x else [link.residual]
             steps.append(("add", link.residual is x))
+        elif isinstance(link, MaxPool):
+            steps.append(("pool", tuple(link)))
         else:
             steps.append(link)
     return tensors, tuple(steps)

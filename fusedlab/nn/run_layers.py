@@ -8,16 +8,17 @@ from torch import Tensor, nn
 from fusedlab.nn._support import child_fallback_reason
 from fusedlab.nn.batchnorm import RANKS, read_norm
 from fusedlab.nn.conv import Conv1d, Conv2d, read_conv
-from fusedlab.nn.run import Add, by_pytorch
+from fusedlab.nn.run import Add, MaxPool, by_pytorch, pool_fallback_reason
 from fusedlab.nn.run_calls import fused
 from fusedlab.nn.run_checks import checked_links
 from fusedlab.ops.chain import ACTIVATIONS, link_of_module
 from fusedlab.runtime.torch_internals import may_have_hooks, weight_and_bias
 
-Layer = nn.Module | Add | str
+Layer = nn.Module | Add | MaxPool | str
 
 _CONVS = (nn.Conv1d, nn.Conv2d, Conv1d, Conv2d)
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d)
+_POOLS = {nn.MaxPool1d: 1, nn.MaxPool2d: 2}
 _WITHOUT_SETTINGS = {each.module: name for name, each in ACTIVATIONS.items() if not each.parameter and not each.form}
 
 
@@ -38,6 +39,8 @@ def run_layers(x: Tensor, layers: Sequence[Layer], precision: str | None = None)
             steps.append(("add", layer.residual is x))
         elif kind is str:
             steps.append(layer)
+        elif kind is MaxPool:
+            steps.append(("pool", tuple(layer)))
         elif "forward" in layer.__dict__ or may_have_hooks(layer):
             break
         elif kind in _CONVS:
@@ -49,6 +52,8 @@ def run_layers(x: Tensor, layers: Sequence[Layer], precision: str | None = None)
             steps.append(("norm", state[5:], RANKS[kind]))
         elif activation := activation_of(layer):
             steps.append(activation)
+        elif pool := max_pool_of(layer):
+            steps.append(("pool", tuple(pool)))
         elif kind in _DROPOUTS:
             dropout = place if layer.training and layer.p else dropout
         elif kind is not nn.Identity:
@@ -67,9 +72,16 @@ def activation_of(module: nn.Module) -> str | None:
     return _WITHOUT_SETTINGS.get(type(module)) or link_of_module(module)
 
 
+def max_pool_of(module: Any) -> MaxPool | None:
+    """None unless the module is a max pool that a `MaxPool` describes."""
+    if (rank := _POOLS.get(type(module))) is None or module.return_indices:
+        return None
+    return MaxPool(module.kernel_size, module.stride, module.padding, module.dilation, module.ceil_mode, rank)
+
+
 def layer_fallback_reason(module: nn.Module) -> str | None:
     """Why `run_layers` would have to call this module as it is now."""
-    kinds = (*_CONVS, *RANKS, *_DROPOUTS, nn.Identity, *[each.module for each in ACTIVATIONS.values()])
+    kinds = (*_CONVS, *RANKS, *_DROPOUTS, *_POOLS, nn.Identity, *[each.module for each in ACTIVATIONS.values()])
     related = [kind for kind in kinds if isinstance(module, kind)]
     if not related:
         return f"there is no kernel for a {type(module).__name__}"
@@ -77,4 +89,6 @@ def layer_fallback_reason(module: nn.Module) -> str | None:
         return reason
     if type(module) in (*_CONVS, *RANKS, *_DROPOUTS, nn.Identity) or activation_of(module):
         return None
+    if pool := max_pool_of(module):
+        return pool_fallback_reason(pool)
     return f"there is no kernel for the settings of this {type(module).__name__}"

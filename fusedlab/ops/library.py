@@ -52,7 +52,7 @@ def operator(
 
         def call(*arguments: Any) -> Any:
             if needs_dispatcher(arguments[0]):
-                return op(*arguments) if gradient else op(*map(_detached, arguments))
+                return op(*arguments) if gradient else op(*_detached(arguments))
             return recorded(*arguments) if gradient and torch.is_grad_enabled() else run(*arguments)
 
         return cast(_Function, call)
@@ -112,5 +112,7 @@ def dense(tensor: Tensor | None) -> Tensor | None:
     return None if tensor is None else tensor.contiguous()
 
 
-def _detached(argument: Any) -> Any:
-    return argument.detach() if isinstance(argument, Tensor) and argument.requires_grad else argument
+def _detached(arguments: Sequence[Any]) -> list[Any]:
+    """A later argument that is the first one, such as a skip connection's, stays so."""
+    found = [each.detach() if isinstance(each, Tensor) and each.requires_grad else each for each in arguments]
+    return [found[0] if each is arguments[0] else made for each, made in zip(arguments, found, strict=True)]

@@ -102,7 +102,7 @@ class CapturedCall:
             del scratch[_place(tensor)]
         tensors = (None, *given, *results, *scratch.values())
         slots = {_place(tensor): slot for slot, tensor in enumerate(tensors)}
-        if len(slots) < len(tensors):
+        if len(slots) < len(_distinct(tensors)):
             raise LookupError("two tensors start at one place")
 
         launches = [CapturedLaunch(*launch, lambda tensor: slots[_place(tensor)]) for launch in capture.launches]
@@ -112,7 +112,7 @@ class CapturedCall:
         self._pick = operator.itemgetter(
             *(next(of_results if isinstance(p, Tensor) else of_constants) for p in returned)
         )
-        self.fits = tensor_guard(given)
+        self.fits = _guard(given)
 
     def replay(self, given: list[Tensor], addresses: list[int]) -> Any:
         return self._pick(self._launches(given, addresses) + self._constants)
@@ -135,7 +135,7 @@ class ReplayCache:
         finally:
             _thread.capture = None
         if capture.torch_works:
-            _keep(self._uncapturable, key, tensor_guard(tensors))
+            _keep(self._uncapturable, key, _guard(tensors))
         elif capture.is_active:
             with contextlib.suppress(LookupError):
                 _keep(self.calls, key, CapturedCall(tensors, capture, result))
@@ -148,8 +148,8 @@ def replayed(
     """`function`, replayed when it is called as it was before. Every argument is in the key, so none can go stale.
 
     The arguments are tensors or None, the first a tensor, and then plain values: never a module, whose attributes could
-    change unseen. `tensor_count` is for a function whose annotations do not tell. It returns a tensor from `empty`, or
-    a tuple of those and constants.
+    change unseen. `tensor_count` is for a function whose annotations do not tell: if negative, it counts the plain
+    values. The function returns a tensor from `empty`, or a tuple of those and constants.
 
     `check` gets the arguments of each call that is not replayed. If it gives a reason not to go on, that is returned.
     """
@@ -185,6 +185,24 @@ def _keep(table: dict[Hashable, list[Any]], key: Hashable, entry: object) -> Non
     if len(table) >= _MOST_KEYS:
         table.clear()
     table[key] = [entry, *table.get(key, ())][:_MOST_CALLS]
+
+
+def _guard(tensors: Sequence[Tensor]) -> Callable[..., bool]:
+    """A tensor that was given twice has one slot, so a replay needs it twice too. PyTorch's guard refuses that."""
+    distinct = _distinct(tensors)
+    fits, firsts = tensor_guard(distinct), _first_places(tensors)
+    if len(distinct) == len(tensors):
+        return fits
+    return lambda *others: _first_places(others) == firsts and fits(*_distinct(others))
+
+
+def _distinct(tensors: Sequence[Any]) -> list[Any]:
+    return [*{id(tensor): tensor for tensor in tensors}.values()]
+
+
+def _first_places(tensors: Sequence[Tensor]) -> list[int]:
+    identities = [*map(id, tensors)]
+    return [*map(identities.index, identities)]
 
 
 def _aligned_addresses(tensors: Sequence[Tensor]) -> list[int] | None:

@@ -40,7 +40,7 @@ def a_norm(random, shape):
     return kind(shape[1], 0.05, momentum, random.random() < 0.8, random.random() < 0.85)
 
 
-def a_run(random, widths, sizes, most_links, activations):
+def a_run(random, widths, sizes, most_links, activations, pools=False):
     rank = random.choice([1, 2])
     x = torch.randn(random.randint(2, 5), random.choice(widths), *[random.choice(sizes[rank]) for _ in range(rank)])
     shape, layers, kind = x.shape, [], random.choice(KINDS[:3])
@@ -51,6 +51,9 @@ def a_run(random, widths, sizes, most_links, activations):
             shape = (len(x), *shape[1:])
         elif kind == "norm":
             layers.append(a_norm(random, shape))
+        elif kind == "activation" and pools and min(shape[2:]) > 3 and random.random() < 0.2:
+            layers.append((nn.MaxPool1d, nn.MaxPool2d)[rank - 1](*random.choice([(2,), (3, 2, 1), (3, 1, 1)])))
+            shape = layers[-1](torch.empty(shape)).shape
         elif kind == "activation":
             layers.append(random.choice(activations)())
         else:
@@ -90,4 +93,12 @@ def test_any_run(tier, random):
     # The reference cannot tell which layers the choice gives TF32, so then it cannot follow them round a corner.
     activations = SMOOTH if tier == "chosen" else SMOOTH + CORNERED
     target = Target("cuda", None if tier.startswith("chosen") else tier)
-    check(random, target, [3, 8, 20, 32, 64, 136, 256], {1: [9, 250, 1024, 3001], 2: [5, 7, 28, 33]}, 8, activations)
+    check(
+        random,
+        target,
+        [3, 8, 20, 32, 64, 136, 256],
+        {1: [9, 250, 1024, 3001], 2: [5, 7, 28, 33]},
+        8,
+        activations,
+        tier != "chosen",
+    )

@@ -8,11 +8,13 @@ from support.cases import assert_same_step, buffers_of, case, exact_step, kernel
 from support.layers import Target, assert_close
 from support.runs import AddInput, AddOther, Line, assert_run_is_right, basic_block
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 import fusedlab
 from fusedlab.nn.run import Add, BatchNorm, Conv, fallback_reason, run
 from fusedlab.nn.run_layers import layer_fallback_reason, run_layers
+from fusedlab.ops.batchnorm.pooling import Pool
 from fusedlab.ops.conv.launches import Geometry
 from fusedlab.ops.run.stages import AddLink, ConvLink, NormLink, cut
 
@@ -21,6 +23,7 @@ LINKS = {
     "batch": NormLink(3, True, True, 0.1, 1e-5),
     "frozen": NormLink(3, False, False, 0.1, 1e-5),
     "add": AddLink(0),
+    "pool": Pool(1, 2, 1, 2),
 }
 
 
@@ -33,12 +36,13 @@ LINKS = {
         ("batch relu conv add", True, ["norm relu conv add"]),
         ("conv frozen frozen conv", False, ["conv norm", "norm conv"]),
         ("conv batch add relu conv", True, ["conv", "norm add relu", "conv"]),
+        ("conv batch relu pool relu add pool", True, ["conv", "norm relu pool", "relu add", "pool"]),
         ("batch add frozen add add tanh", False, ["norm add", "norm add", "add tanh"]),
     ],
 )
 def test_the_cut(line, needs_gradient, expected):
     stages = cut([LINKS.get(word, word) for word in line.split()], needs_gradient)
-    words = [(before.text, "conv" if conv else "", after.text) for before, conv, after in stages]
+    words = [(before.text, conv and "conv", after.text, pool and "pool") for before, conv, after, pool in stages]
     assert [" ".join(filter(None, each)) for each in words] == expected
 
 
@@ -48,6 +52,27 @@ def test_a_basic_block_on_hopper_takes_no_pass_that_it_could_fuse(device):
     assert inference.count("conv_wgmma") == 2 and len(inference) == 4
     training = kernels_in(assert_run_is_right(basic_block(), x, target, gradients=False))
     assert "batchnorm_moments" not in training and training.count("batchnorm_normalize") == 1
+
+
+class Ops(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
+        self.names.append(op.name())
+        return op(*arguments, **keywords or {})
+
+
+def test_pytorch_adds_nothing_for_a_skip_connection(usual):
+    block, twin, x = case("run", usual.device)
+    dy = torch.randn_like(x.requires_grad_())
+    for module, adds in [(block, False), (twin, True)]:
+        with usual.running():
+            y = module(x)
+            with Ops() as ops:
+                torch.autograd.grad(y, (x, *module.parameters()), dy)
+        assert any(name.startswith("aten::add") for name in ops.names) == adds
 
 
 def test_a_step_keeps_only_the_convolutions_outputs(usual):
@@ -74,6 +99,25 @@ def test_flops_are_counted_as_pytorchs(usual):
 def test_a_long_run(gradients, usual):
     layers = [layer for _ in range(2) for layer in basic_block().layers]
     assert_run_is_right(Line(*layers).train(gradients), torch.randn(3, 4, 12, requires_grad=True), usual, gradients)
+
+
+@pytest.mark.parametrize("gradients", [True, False])
+def test_a_max_pool_takes_the_links_before_it(gradients, fp32):
+    stem = Line(*basic_block().layers[:3], nn.MaxPool1d(3, 2, 1))
+    log = assert_run_is_right(stem, torch.randn(3, 4, 12, requires_grad=True), fp32, gradients)
+    assert "max_pool" in kernels_in(log) and "batchnorm_normalize" not in kernels_in(log)
+
+
+@pytest.mark.parametrize(
+    "pool", [nn.MaxPool1d(5, ceil_mode=True), nn.MaxPool1d(2, dilation=2), nn.MaxPool2d(2)], ids=str
+)
+def test_a_pool_that_does_not_fit_costs_only_the_pool(pool, usual):
+    block, twin, x = case("run", usual.device)
+    with usual.running() as log:
+        assert_close(
+            run_layers(x, [*block.layers[:3], pool]), pool(nn.Sequential(*twin.layers[:3])(x)), 2 * usual.tolerance
+        )
+    assert log.launches and [fallback.op for fallback in log.fallbacks] == ["max_pool"]
 
 
 def test_frozen_first_layers_end_the_backward_pass(usual):

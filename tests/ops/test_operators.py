@@ -19,6 +19,7 @@ CALLERS = {
     "fused_conv": ["block"],
     "fused_conv_and_stats": ["run"],
     "conv_input_gradient": ["block", "channels last"],
+    "conv_input_gradient_plus": ["run"],
     "conv_weight_gradient": ["block", "channels last"],
     "conv_bias_gradient": ["only the bias"],
     "measure": ["linear"],

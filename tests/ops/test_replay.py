@@ -107,6 +107,17 @@ def test_a_change_of_switch_or_of_autocast_counts(device):
     assert log.fallbacks and not log.launches
 
 
+def test_a_call_that_had_one_tensor_twice_is_replayed_only_for_that(device, monkeypatch):
+    def both(first: torch.Tensor, second: torch.Tensor):
+        return row_sums(first), row_sums(second)
+
+    run, x = replayed(both), torch.ones(1, 3, device=device)
+    assert [sums.item() for sums in run(x, x)] == [3, 3]
+    assert [sums.item() for sums in run(x, 2 * x)] == [3, 6]
+    monkeypatch.delattr(replay.ReplayCache, "capture")
+    assert [sums.item() for sums in run(*[3 * x] * 2)] == [9, 9]
+
+
 def doubled_first(x: torch.Tensor):
     made = replay.empty(x, x.shape)
     torch.mul(x, 2, out=made)

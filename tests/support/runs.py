@@ -75,8 +75,20 @@ def _exact_twin(line, device, rounds):
             distance = (inputs[0].detach() - corner).abs()
             near.append(((distance > 0) & (distance < (1e-4 if rounds else 1e-5))).double().mean().item())
 
+    def count_ties(layer, inputs, y):
+        """A pool's corners are its near ties, where a little noise changes the winner."""
+        noise = 1 + (1e-4 if rounds else 1e-5) * torch.randn_like(x := inputs[0].detach())
+        pool = torch.nn.functional.max_pool1d if x.dim() == 3 else torch.nn.functional.max_pool2d
+        winners = [
+            pool(each, layer.kernel_size, layer.stride, layer.padding, return_indices=True)[1]
+            for each in (x, x * noise)
+        ]
+        near.append(2 * (winners[0] != winners[1]).double().mean().item())
+
     for layer in twin.layers:
-        if type(layer) in CORNERS:
+        if isinstance(layer, nn.MaxPool1d | nn.MaxPool2d):
+            layer.register_forward_hook(count_ties)
+        elif type(layer) in CORNERS:
             layer.register_forward_pre_hook(count)
         elif rounds and isinstance(layer, nn.Conv1d | nn.Conv2d):
             layer.forward = lambda x, conv=layer: conv._conv_forward(_rounded(x), _rounded(conv.weight), conv.bias)

@@ -33,7 +33,7 @@ def _like_gradients(dy: Tensor, x: Tensor, *rest: Any) -> tuple[Tensor, Tensor, 
     return empty_like(x) if for_x else x.new_empty(0), x.new_empty(channels), x.new_empty(channels)
 
 
-_gradients = operator(_like_gradients)(pooling.max_pool_gradients)
+gradients = operator(_like_gradients)(pooling.max_pool_gradients)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -60,7 +60,7 @@ def _backward(ctx: Any, dy: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]
         if not notes_winners:  # a program that was exported with gradients off
             winners, taps = max_pool(x, table, weight, bias, from_batch, eps, chain, pool, True)[1:]
         needs = for_x, for_weight or for_bias
-        dx, dweight, dbias = _gradients(dy, x, winners, taps, table, from_batch, chain, pool, *needs)
+        dx, dweight, dbias = gradients(dy, x, winners, taps, table, from_batch, chain, pool, *needs)
     return dx if for_x else None, None, dweight if for_weight else None, dbias if for_bias else None, *(None,) * 5
 
 

@@ -18,15 +18,13 @@ def fused_conv(
     residual: Tensor | None,
     before_table: Tensor | None,
     after_table: Tensor | None,
-    adds_input: bool,
     before: str,
     after: str,
     geometry: Sequence[int],
     precision: str,
 ) -> Tensor:
-    """`adds_input` stands for a residual that is `x`: a call that is given one tensor twice is never replayed."""
     links: dict[str, Any] = {"before": before, "before_table": before_table, "after": after, "after_table": after_table}
-    return launches.forward(x, weight, bias, geometry, precision, residual=x if adds_input else residual, **links)[0]
+    return launches.forward(x, weight, bias, geometry, precision, residual=residual, **links)[0]
 
 
 def fused_conv_and_stats(
@@ -41,7 +39,6 @@ def fused_conv_and_stats(
     running_mean: Tensor | None,
     running_var: Tensor | None,
     batches: Tensor | None,
-    adds_input: bool,
     before: str,
     after: str,
     geometry: Sequence[int],
@@ -51,8 +48,9 @@ def fused_conv_and_stats(
 ) -> tuple[Tensor, Tensor]:
     """The same, and the table of a BatchNorm in training that follows, from moments taken as the output is stored."""
     links: dict[str, Any] = {"before": before, "before_table": before_table, "after": after, "after_table": after_table}
-    links |= {"residual": x if adds_input else residual}
-    y, partials = launches.forward(x, weight, bias, geometry, precision, moments=True, batches=batches, **links)
+    y, partials = launches.forward(
+        x, weight, bias, geometry, precision, residual=residual, moments=True, batches=batches, **links
+    )
     norm = norm_weight, norm_bias, running_mean, running_var, batches, momentum, eps
     if partials is None:
         return y, batchnorm.chain_stats(y, None, *norm, "norm")

@@ -66,6 +66,7 @@ def _gradient_flops(dy: Sequence[int], x: Sequence[int], weight: Sequence[int], 
 
 
 _input_gradient = operator(_like_input, flops=_gradient_flops)(gradient_launches.conv_input_gradient)
+_input_gradient_plus = operator(_like_input, flops=_gradient_flops)(gradient_launches.conv_input_gradient_plus)
 _weight_gradient = operator(_like_parameters, flops=_gradient_flops)(gradient_launches.conv_weight_gradient)
 _bias_gradient = operator(lambda dy: dy.new_empty(dy.shape[1]))(gradient_launches.conv_bias_gradient)
 
@@ -94,12 +95,12 @@ def gradients(
         dbias = _bias_gradient(dy)
     if before and (for_x or for_gain or for_shift):
         find = _through_prologue if needs_dispatcher(dy) else _replayed_through_prologue
-        adds_dy = bypass is dy  # a call that is given one tensor twice is never replayed
-        settings = adds_dy, from_batch, before, geometry, precision, (for_x, False, for_gain, for_shift)
-        dx, _, dgain, dshift = find(dy, x, weight, table, None if adds_dy else bypass, *settings)
+        settings = from_batch, before, geometry, precision, (for_x, False, for_gain, for_shift)
+        dx, _, dgain, dshift = find(dy, x, weight, table, bypass, *settings)
+    elif for_x and bypass is not None:
+        dx = _input_gradient_plus(dy, x, weight, bypass, geometry, precision)
     elif for_x:
         dx = _input_gradient(dy, x, weight, geometry, precision)
-        dx = dx if bypass is None else dx + bypass
     return dx, dweight, dbias if for_bias else None, dgain, dshift
 
 
@@ -109,7 +110,6 @@ def _through_prologue(
     weight: Tensor,
     table: Tensor | None,
     bypass: Tensor | None,
-    adds_dy: bool,
     from_batch: bool,
     before: str,
     geometry: Sequence[int],
@@ -117,7 +117,7 @@ def _through_prologue(
     needs: Sequence[bool],
 ) -> batchnorm.ChainGradients:
     dactive = _input_gradient(dy, x, weight, geometry, precision)
-    return batchnorm.chain_gradients(dactive, x, None, table, dy if adds_dy else bypass, from_batch, before, needs)
+    return batchnorm.chain_gradients(dactive, x, None, table, bypass, from_batch, before, needs)
 
 
 _replayed_through_prologue = replayed(_through_prologue)

@@ -13,9 +13,10 @@ from torch import Tensor
 
 from fusedlab.ops import chain as chains
 from fusedlab.ops.batchnorm import op as batchnorm
+from fusedlab.ops.batchnorm import pooling_op
 from fusedlab.ops.conv import op as convolution
 from fusedlab.ops.library import differentiable_gradients
-from fusedlab.ops.run.forward import as_norm
+from fusedlab.ops.run.forward import Kept, as_norm
 from fusedlab.ops.run.stages import Stage
 from fusedlab.runtime.torch_internals import bare_apply
 
@@ -23,7 +24,7 @@ from fusedlab.runtime.torch_internals import bare_apply
 def saved_slots(stages: Sequence[Stage]) -> tuple[int, ...]:
     """Never the running statistics, which a later call moves, nor a residual that nothing is computed from."""
     slots = [0]
-    for before, conv, after in stages:
+    for before, conv, after, _ in stages:
         for link in (before.norm, conv):
             slots += [] if link is None else [link.slot, link.slot + 1]
         slots += [chain.residual for chain in (before, after) if chain.residual is not None]
@@ -45,46 +46,44 @@ class FusedlabRun(torch.autograd.Function):
         tensors: list[Any] = [None] * len(needs)
         for slot, tensor in zip(ctx.slots, saved, strict=False):
             tensors[slot] = tensor
-        kept = saved[len(ctx.slots) :]
-        tables, inputs = kept[: len(stages)], (tensors[0], *kept[len(stages) :])
-        if torch.is_grad_enabled():
-            return None, *_by_pytorch(dy, stages, tensors, tables, needs)
-        return None, *_by_kernels(dy, stages, tensors, tables, inputs, needs)
+        kept = [Kept(*saved[start : start + 4]) for start in range(len(ctx.slots), len(saved), 4)]
+        return None, *(_by_pytorch if torch.is_grad_enabled() else _by_kernels)(dy, stages, tensors, kept, needs)
 
 
 with_gradient = bare_apply(FusedlabRun)  # under torch.func the modules have fallen back
 
 
 def _by_kernels(
-    dy: Any,
-    stages: Sequence[Stage],
-    tensors: Sequence[Any],
-    tables: Sequence[Any],
-    inputs: Sequence[Tensor],
-    needs: Sequence[bool],
+    dy: Any, stages: Sequence[Stage], tensors: Sequence[Any], kept: Sequence[Kept], needs: Sequence[bool]
 ) -> list[Tensor | None]:
     found: list[Any] = [None] * len(needs)
     earlier = len(needs)  # the slots before this one are the run's input and the earlier stages' tensors
     for place in reversed(range(len(stages))):
-        stage, x, table = stages[place], inputs[place], tables[place]
-        (text, norm, residual), conv, after = stage
+        stage, (x, table, winners, taps) = stages[place], kept[place]
+        (text, norm, residual), conv, after, pool = stage
         earlier = min([earlier, *stage.slots()])
         for_x, from_batch = any(needs[:earlier]), norm is not None and norm.from_batch
         for_norm = (False, False) if norm is None else needs[norm.slot : norm.slot + 2]
         _send(dy, after.residual, found, needs)
-        bypass = found[0] if place == 0 else None
-        if conv is None:
-            wanted = for_x, residual is not None and needs[residual], *for_norm
-            operands = dy, x, stage.before.residual_in(tensors), table, bypass
-            dy, dresidual, dgain, dshift = batchnorm.chain_gradients(*operands, from_batch, text, wanted)
-        else:
+        x, bypass = (x, None) if place else (tensors[0], found[0])
+        dresidual = None
+        if conv is not None:
             wanted = for_x, *needs[conv.slot : conv.slot + 2], *for_norm
             settings = from_batch, text, conv.geometry, conv.precision, wanted
             gradients = convolution.gradients(dy, x, tensors[conv.slot], table, bypass, *settings)
-            (dy, found[conv.slot], found[conv.slot + 1], dgain, dshift), dresidual = gradients, None
+            dy, found[conv.slot], found[conv.slot + 1], dgain, dshift = gradients
+        elif pool is not None:
+            operands = dy, x, winners, taps, table
+            dy, dgain, dshift = pooling_op.gradients(*operands, from_batch, text, tuple(pool), for_x, any(for_norm))
+            dy = dy if bypass is None else dy + bypass
+        else:
+            wanted = for_x, residual is not None and needs[residual], *for_norm
+            operands = dy, x, stage.before.residual_in(tensors), table, bypass
+            dy, dresidual, dgain, dshift = batchnorm.chain_gradients(*operands, from_batch, text, wanted)
         if norm is not None:
-            found[norm.slot : norm.slot + 2] = dgain, dshift
-        if place == 0:
+            _send(dgain, norm.slot, found, needs)
+            _send(dshift, norm.slot + 1, found, needs)
+        if place == 0 and for_x:
             found[0] = dy
         _send(dresidual, residual, found, needs)
         if not for_x:
@@ -98,13 +97,15 @@ def _send(gradient: Tensor | None, slot: int | None, found: list[Any], needs: Se
 
 
 def _by_pytorch(
-    dy: Tensor, stages: Sequence[Stage], saved: Sequence[Any], tables: Sequence[Any], needs: Sequence[bool]
+    dy: Tensor, stages: Sequence[Stage], saved: Sequence[Any], kept: Sequence[Kept], needs: Sequence[bool]
 ) -> list[Tensor | None]:
     def plain(*tensors: Any) -> Tensor:
         x: Tensor = tensors[0]
-        for (before, conv, after), table in zip(stages, tables, strict=True):
+        for (before, conv, after, pool), (_, table, _, _) in zip(stages, kept, strict=True):
             norm = before.norm and functools.partial(batchnorm.reference, norm=as_norm(before.norm, table, tensors))
             x = chains.reference(before.text, x, norm, before.residual_in(tensors))
+            if pool is not None:
+                x = pooling_op.pool_reference(x, pool)
             if conv is not None:
                 x = convolution.reference(x, tensors[conv.slot], tensors[conv.slot + 1], conv.geometry)
                 x = chains.reference(after.text, x, None, after.residual_in(tensors))

@@ -1,11 +1,12 @@
 """A run's forward pass, stage by stage."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from fusedlab.ops.batchnorm import op as batchnorm
+from fusedlab.ops.batchnorm import pooling, pooling_op
 from fusedlab.ops.batchnorm.launches import RunningStats, pointwise
 from fusedlab.ops.batchnorm.op import NO_NORM, Norm
 from fusedlab.ops.conv import fused
@@ -13,26 +14,37 @@ from fusedlab.ops.conv.op import convolve
 from fusedlab.ops.run.stages import Chain, NormLink, Stage
 
 
+class Kept(NamedTuple):
+    """What the backward pass needs of one stage."""
+
+    x: Any  # None for the first stage, whose input is the run's
+    table: Any
+    winners: Any  # of a pool's windows
+    taps: Any
+
+
 def launch(stages: Sequence[Stage], tensors: Sequence[Any], keeps: bool, bare: bool) -> list[Any]:
-    """The output. If it `keeps` what the backward pass needs, the stages' tables and later stages' inputs follow.
+    """The output and, if it `keeps` them, the fields of each stage's `Kept`.
 
     A `bare` call goes round the operators, so it can leave a table to the launch that packs the weights.
     """
     x, table = tensors[0], None
-    tables: list[Tensor | None] = []
-    inputs: list[Tensor] = []
+    kept: list[Tensor | None] = []
     for place, stage in enumerate(stages):
         if table is None:
             table = _table(stage.before, x, tensors, deferred=bare and not keeps and stage.conv is not None)
-        if keeps:
-            tables.append(table)
-            inputs.append(x)
-        if stage.conv is None:
-            x, table = _pointwise(stage.before, x, table, tensors, bare), None
-        else:
+        next_table = winners = taps = None
+        if stage.conv is not None:
             following = stages[place + 1].before if place + 1 < len(stages) else Chain()
-            x, table = _convolution(stage, x, table, following.first_batch_norm(), tensors, bare)
-    return [x, *tables, *inputs[1:]]
+            y, next_table = _convolution(stage, x, table, following.first_batch_norm(), tensors, bare)
+        elif stage.pool is not None:
+            y, winners, taps = _pool(x, table, stage.before.text, tuple(stage.pool), keeps, bare)
+        else:
+            y = _pointwise(stage.before, x, table, tensors, bare)
+        if keeps:
+            kept += [x if place else None, table, winners, taps]
+        x, table = y, next_table
+    return [x, *kept]
 
 
 def differentiable(stages: Sequence[Stage], tensors: Sequence[Any]) -> Tensor:
@@ -41,9 +53,11 @@ def differentiable(stages: Sequence[Stage], tensors: Sequence[Any]) -> Tensor:
     Such an operator may change no buffer, so a batch's statistics take a pass of their own.
     """
     x: Tensor = tensors[0]
-    for before, conv, after in stages:
+    for before, conv, after, pool in stages:
         norm = None if before.norm is None else as_norm(before.norm, _table(before, x, tensors), tensors)
-        if conv is None:
+        if pool is not None:
+            x = pooling_op.apply_chain_and_pool(x, before.text, norm, pool)
+        elif conv is None:
             x = batchnorm.apply_chain(x, before.text, norm, before.residual_in(tensors))
         else:
             weight, bias = tensors[conv.slot : conv.slot + 2]
@@ -78,16 +92,23 @@ def _pointwise(chain: Chain, x: Tensor, table: Tensor | None, tensors: Sequence[
     return batchnorm.pointwise(x, chain.residual_in(tensors), table, *NO_NORM[1:], chain.text)
 
 
+def _pool(
+    x: Tensor, table: Tensor | None, chain: str, pool: Sequence[int], keeps: bool, bare: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    if bare:
+        return pooling.forward(x, table, chain, pool, keeps)
+    return pooling_op.max_pool(x, table, *NO_NORM[1:], chain, pool, keeps)
+
+
 def _convolution(
     stage: Stage, x: Tensor, table: Any, measured: NormLink | None, tensors: Sequence[Any], bare: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The output, and the table of the BatchNorm that is `measured` on it."""
-    before, conv, after = stage
+    before, conv, after, _ = stage
     assert conv is not None
-    residual = after.residual_in(tensors)
-    operands = x, *tensors[conv.slot : conv.slot + 2], None if residual is x else residual
+    operands = x, *tensors[conv.slot : conv.slot + 2], after.residual_in(tensors)
     tables = table, _table(after, x, tensors, deferred=bare)
-    settings = residual is x, before.text, after.text, tuple(conv.geometry), conv.precision
+    settings = before.text, after.text, tuple(conv.geometry), conv.precision
     if measured is None:
         return (fused.fused_conv if bare else fused.fused_conv_op)(*operands, *tables, *settings), None
     measure = fused.fused_conv_and_stats if bare else fused.fused_conv_and_stats_op

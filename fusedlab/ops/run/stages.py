@@ -1,4 +1,4 @@
-"""Cuts a run into stages. A stage is `after(conv(before(x)))`, or a chain alone as one pointwise launch.
+"""Cuts a run into stages. A stage is `after(conv(before(x)))`, `pool(before(x))`, or `before(x)` alone.
 
 A run's tensors are in one flat list, with its input first, and a link names its own by their first slot there.
 """
@@ -6,6 +6,7 @@ A run's tensors are in one flat list, with its input first, and a link names its
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from fusedlab.ops.batchnorm.pooling import Pool
 from fusedlab.ops.conv.launches import Geometry
 
 
@@ -28,7 +29,7 @@ class AddLink(NamedTuple):
     slot: int  # of the residual
 
 
-Link = ConvLink | NormLink | AddLink | str
+Link = ConvLink | Pool | NormLink | AddLink | str
 
 
 class Chain(NamedTuple):
@@ -50,6 +51,7 @@ class Stage(NamedTuple):
     before: Chain
     conv: ConvLink | None = None
     after: Chain = Chain()
+    pool: Pool | None = None
 
     def last_chain(self) -> Chain:
         return self.before if self.conv is None else self.after
@@ -65,15 +67,15 @@ def cut(links: Sequence[Link], needs_gradient: bool) -> tuple[Stage, ...]:
     stages: list[Stage] = []
     waiting = Chain()
     for link in links:
-        if isinstance(link, ConvLink):
+        if isinstance(link, ConvLink | Pool):
             if waiting.text and not _suits_prologue(waiting, link):
                 stages.append(Stage(waiting))
                 waiting = Chain()
-            stages.append(Stage(waiting, link))
+            stages.append(Stage(waiting, pool=link) if isinstance(link, Pool) else Stage(waiting, link))
             waiting = Chain()
-        elif stages and not waiting.text and _suits_epilogue(stages[-1].after, link, needs_gradient):
-            before, conv, after = stages[-1]
-            stages[-1] = Stage(before, conv, _extended(after, link))
+        elif stages and not waiting.text and _suits_epilogue(stages[-1], link, needs_gradient):
+            last = stages.pop()
+            stages.append(Stage(last.before, last.conv, _extended(last.after, link)))
         elif _has_room(waiting, link):
             waiting = _extended(waiting, link)
         else:
@@ -82,14 +84,14 @@ def cut(links: Sequence[Link], needs_gradient: bool) -> tuple[Stage, ...]:
     return (*stages, Stage(waiting)) if waiting.text else tuple(stages)
 
 
-def _suits_epilogue(after: Chain, link: NormLink | AddLink | str, needs_gradient: bool) -> bool:
+def _suits_epilogue(stage: Stage, link: NormLink | AddLink | str, needs_gradient: bool) -> bool:
     """The backward pass needs the input of every link but an add, and a batch's statistics need the whole output."""
-    if needs_gradient and not isinstance(link, AddLink):
+    if stage.conv is None or (needs_gradient and not isinstance(link, AddLink)):
         return False
-    return _has_room(after, link) and not (isinstance(link, NormLink) and link.from_batch)
+    return _has_room(stage.after, link) and not (isinstance(link, NormLink) and link.from_batch)
 
 
-def _suits_prologue(chain: Chain, conv: ConvLink) -> bool:
+def _suits_prologue(chain: Chain, link: ConvLink | Pool) -> bool:
     return chain.residual is None
 
 
