@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from fusedlab import nn, workbook
     from fusedlab.errors import KernelError
     from fusedlab.nn.fusion import fuse, unfuse
+    from fusedlab.nn.fusion.backend import backend
     from fusedlab.ops.target import tier
     from fusedlab.runtime.context import go_past, record, simulate
     from fusedlab.runtime.kernel import Kernel
@@ -16,6 +17,7 @@ __all__ = [
     "Kernel",
     "KernelError",
     "TensorMap",
+    "backend",
     "fuse",
     "go_past",
     "nn",
@@ -31,6 +33,7 @@ _HOMES = {
     "Kernel": "runtime.kernel",
     "KernelError": "errors",
     "TensorMap": "runtime.tensor_map",
+    "backend": "nn.fusion.backend",
     "fuse": "nn.fusion",
     "go_past": "runtime.context",
     "record": "runtime.context",

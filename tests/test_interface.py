@@ -25,6 +25,7 @@ SIGNATURES = {
     "Kernel.set": "self, symbol, tensor",
     "KernelError": "kind, message, line=None, other_line=None, block=None, thread=None",
     "TensorMap": "tensor, box, swizzle=0",
+    "backend": "graph, inputs, *, mode=None, options=None",
     "fuse": "model, *, verbose=False",
     "go_past": "*kinds",
     "record": "",

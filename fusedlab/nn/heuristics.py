@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from fusedlab.ops.conv.launches import is_channels_last
+from fusedlab.ops.layout import is_channels_last
 from fusedlab.ops.shipped import PLANS
 from fusedlab.ops.target import choose_tier, held_tier
 from fusedlab.runtime import gpu

@@ -242,3 +242,25 @@ def inductor_code(graph: torch.fx.GraphModule, inputs: list[Any]) -> list[str]:
     options = {"cpp.vec_isa_ok": False, "cpp.simdlen": 1, "cpp.threads": 1, "force_disable_caches": True}
     with _inductor.config.patch(options), warnings.catch_warnings(action="ignore"):
         return get_code(_inductor.compile, graph, inputs)
+
+
+def inductor(
+    graph: torch.fx.GraphModule, inputs: Sequence[Any], mode: str | None, options: dict[str, Any]
+) -> Callable[..., Any]:
+    """What `torch.compile` does with a graph by default. PyTorch's manual has a backend call `compile_fx` for that."""
+    from torch._inductor import compile, list_mode_options
+
+    settings = (list_mode_options(mode) if mode else {}) | {key.replace("-", "_"): options[key] for key in options}
+    return cast(Callable[..., Any], compile(graph, list(inputs), settings))
+
+
+def recompile_on_change(module: str, path: str) -> None:
+    """Inside a backend: Dynamo compiles again when this attribute of a module changes. Nothing public can ask that."""
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import AttrSource
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    source: Any = InstructionTranslator.current_tx().import_source(module)
+    for name in path.split("."):
+        source = AttrSource(source, name)
+    install_guard(source.make_guard(GuardBuilder.CONSTANT_MATCH))

@@ -13,7 +13,7 @@ from fusedlab.nn.conv import Conv1d, Conv2d, read_conv, uncached_fit
 from fusedlab.nn.heuristics import Piece, Setting, Work
 from fusedlab.nn.run_layers import Layer, activation_of, run_layers
 from fusedlab.ops import chain
-from fusedlab.ops.conv.launches import is_channels_last
+from fusedlab.ops.layout import is_channels_last
 from fusedlab.ops.library import PLAIN_TENSORS
 from fusedlab.ops.shipped import PLANS
 from fusedlab.runtime.torch_internals import constant_when_compiled, weight_and_bias

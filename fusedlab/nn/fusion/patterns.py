@@ -22,7 +22,7 @@ _LINEAR = ["linear", "scale", "norm"]
 _NO_SIDE_EFFECTS = (
     *("getattr", "operator.getitem", "operator.neg", "operator.add", "operator.sub", "operator.mul"),
     *("operator.truediv", ".size", ".item", ".view", ".reshape", ".unsqueeze", ".flatten", ".mean", ".exp"),
-    *("torch.exp", "torch.cat", "torch.nn.functional.pad", "torch.nn.functional.interpolate"),
+    *(".contiguous", "torch.exp", "torch.cat", "torch.nn.functional.pad", "torch.nn.functional.interpolate"),
     *(f"torch.nn.functional.{kind}_pool{rank}d" for kind in ("max", "avg") for rank in (1, 2)),
 )
 
@@ -31,6 +31,7 @@ _NO_SIDE_EFFECTS = (
 class Member:
     step: Step
     layer: Layer
+    source: Any = None  # the value that the run hands it
     operand: Any = None  # the residual, or the scale
     # The names of its result: after a step in place, those of the step's input too.
     results: list[Name] = field(default_factory=list)
@@ -43,7 +44,7 @@ class Run:
 
     @property
     def input(self) -> Any:
-        return self.members[0].layer.arguments["input"]
+        return self.members[0].source
 
     @property
     def kinds(self) -> list[str]:
@@ -82,7 +83,8 @@ class Finder:
         for step, layer in self.layers.items():
             if step in self._claimed or step in self.refused or layer.in_place:  # its input is not the run's to change
                 continue
-            if layer.kind in (*_FIRST, "linear") and (run := self._run_from(Member(step, layer, None, [step.result]))):
+            first = Member(step, layer, layer.arguments["input"], None, [step.result])
+            if layer.kind in (*_FIRST, "linear") and (run := self._run_from(first)):
                 self._claimed.update(member.step for member in run.members)
                 found.append(run)
         return found
@@ -130,9 +132,9 @@ class Finder:
             fits = layer.kind in (*_FIRST, *_IDLE) or (layer.kind == "add" and bool({"conv", "norm"} & set(run.kinds)))
         names, first, second = run.members[-1].results, layer.arguments["input"], layer.arguments.get("other")
         if fits and first in names:
-            return Member(step, layer, second, [step.result])
+            return Member(step, layer, first, second, [step.result])
         if fits and second in names and not layer.in_place:
-            return Member(step, layer, first, [step.result])
+            return Member(step, layer, second, first, [step.result])
         return None
 
     def _crossing_reason(self, members: Sequence[Member]) -> str | None:

@@ -23,6 +23,7 @@ _REFUSED = {
     ("PUSH_EXC_INFO",): "has a `with` or a `try`",
     ("MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"): "has a `match`",
 }
+_UNLISTED_ACTIVATIONS = ("relu_", "leaky_relu_", "elu_", "tanh", "sigmoid", "hardswish")  # by torch.overrides
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
@@ -116,5 +117,6 @@ def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
 
 @functools.cache
 def _torch_functions() -> frozenset[int]:
-    groups = torch.overrides.get_overridable_functions().values()
+    unlisted = [getattr(torch.nn.functional, name) for name in _UNLISTED_ACTIVATIONS]
+    groups = [*torch.overrides.get_overridable_functions().values(), unlisted]
     return frozenset(id(function) for group in groups for function in group)

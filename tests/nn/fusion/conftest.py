@@ -1,0 +1,1 @@
+from support.backend import no_inductor, no_kernels  # noqa: F401
