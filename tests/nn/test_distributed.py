@@ -25,6 +25,8 @@ def test_two_processes_train_as_pytorch_does(tmp_path):
     for rank in (first, second):
         assert rank["launches"] and not rank["fallbacks"]
         torch.testing.assert_close(rank["ours"], rank["plain"], rtol=1e-4, atol=1e-5)
+        assert {"conv_tiled", "batchnorm_update"} <= set(rank["compiled kernels"])
+        torch.testing.assert_close(rank["compiled"], rank["plain"], rtol=1e-4, atol=1e-5)
         assert rank["sharded launches"] == rank["launches"]
         torch.testing.assert_close(rank["ours sharded"], rank["plain sharded"], rtol=1e-4, atol=1e-5)
     for name in ("0.conv.weight", "1.body.0.weight", "4.scale", "4.gemm.weight"):

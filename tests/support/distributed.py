@@ -4,15 +4,17 @@ import copy
 import datetime
 import sys
 from pathlib import Path
+from unittest import mock
 
 import torch
-from support.cases import Unit, small_block, small_linear
+from support.cases import Unit, kernels_in, small_block, small_linear
 from torch import distributed, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 import fusedlab
 from fusedlab.bench.plain import plain_twin
+from fusedlab.nn.fusion import backend
 
 
 def train(parallel, batches):
@@ -25,6 +27,15 @@ def train(parallel, batches):
 
 def replicated(model, batches):
     train(nn.parallel.DistributedDataParallel(model), batches)
+    return model.state_dict()
+
+
+def replicated_and_compiled(model, batches):
+    """Dynamo cuts the graph at the end of each bucket, even inside a run, and hands the backend each part."""
+    backend.inductor = lambda graph, inputs, *_: torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+    with mock.patch.object(distributed, "_DEFAULT_FIRST_BUCKET_BYTES", 32):
+        parallel = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=2e-4)
+        train(torch.compile(parallel, backend=fusedlab.backend), batches)
     return model.state_dict()
 
 
@@ -45,7 +56,10 @@ def main(folder, rank):
     start, twin, batches = copy.deepcopy(model.state_dict()), plain_twin(model), torch.randn(3, 3, 4, 12)
     with fusedlab.simulate("sm_75"), fusedlab.record() as log:
         ours = replicated(fusedlab.fuse(model), batches)
-    found = {"start": start, "ours": ours, "plain": replicated(twin, batches)}
+    with fusedlab.simulate("sm_75"), fusedlab.record() as compiled_log:
+        found = {"compiled": replicated_and_compiled(copy.deepcopy(twin), batches)}
+    found |= {"start": start, "ours": ours, "plain": replicated(twin, batches)}
+    found["compiled kernels"] = kernels_in(compiled_log)
     with fusedlab.simulate("sm_75"), fusedlab.record() as sharded_log:
         found["ours sharded"] = sharded(copy.deepcopy(model), batches)
     found["plain sharded"] = sharded(copy.deepcopy(twin), batches)

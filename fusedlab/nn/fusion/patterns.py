@@ -51,6 +51,11 @@ class Run:
         return [member.layer.kind for member in self.members]
 
     @property
+    def has_work(self) -> bool:
+        """Activations alone are not worth a launch of ours."""
+        return "conv" in self.kinds or "norm" in self.kinds
+
+    @property
     def is_linear(self) -> bool:
         return self.kinds == _LINEAR
 
@@ -105,7 +110,7 @@ class Finder:
             return run if run.is_linear else None
         while run.kinds[-1] in _IDLE:
             run.members.pop()
-        return run if {"conv", "norm"} & set(run.kinds) else None
+        return run if run.has_work else None
 
     def _next(self, run: Run) -> Member | None:
         last = run.members[-1]
@@ -128,8 +133,10 @@ class Finder:
             return None
         if run.kinds[0] == "linear":
             fits = layer.kind == _LINEAR[len(run.members)]
+        elif layer.kind == "add":  # otherwise a run on its other side may do more with it
+            fits = run.has_work and run.kinds[-1] != "add"
         else:
-            fits = layer.kind in (*_FIRST, *_IDLE) or (layer.kind == "add" and bool({"conv", "norm"} & set(run.kinds)))
+            fits = layer.kind in (*_FIRST, *_IDLE)
         names, first, second = run.members[-1].results, layer.arguments["input"], layer.arguments.get("other")
         if fits and first in names:
             return Member(step, layer, first, second, [step.result])

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from fusedlab.nn.fusion.steps import Untraceable
+from fusedlab.ops.chain import ACTIVATIONS
 
 _PURE = (abs, dict, enumerate, float, int, len, list, max, min, range, reversed, round, slice, sum, tuple, zip)
 _REFUSED = {
@@ -23,7 +24,6 @@ _REFUSED = {
     ("PUSH_EXC_INFO",): "has a `with` or a `try`",
     ("MATCH_CLASS", "MATCH_MAPPING", "MATCH_SEQUENCE"): "has a `match`",
 }
-_UNLISTED_ACTIVATIONS = ("relu_", "leaky_relu_", "elu_", "tanh", "sigmoid", "hardswish")  # by torch.overrides
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
@@ -117,6 +117,8 @@ def _with_inner_code(code: CodeType) -> Iterator[CodeType]:
 
 @functools.cache
 def _torch_functions() -> frozenset[int]:
-    unlisted = [getattr(torch.nn.functional, name) for name in _UNLISTED_ACTIVATIONS]
-    groups = [*torch.overrides.get_overridable_functions().values(), unlisted]
+    """PyTorch's own list lacks some activations, and those in place."""
+    owners, names = (torch, torch.nn.functional), [name + ending for name in ACTIVATIONS for ending in ("", "_")]
+    activations = [getattr(owner, name) for owner in owners for name in names if hasattr(owner, name)]
+    groups = [*torch.overrides.get_overridable_functions().values(), activations]
     return frozenset(id(function) for group in groups for function in group)
