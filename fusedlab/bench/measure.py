@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +11,10 @@ from torch.nn import functional
 from fusedlab.bench import timing
 from fusedlab.bench.plain import plain_twin, relative_error
 from fusedlab.bench.results import BFLOAT16, COMPILED, EAGER, OURS, Row
+from fusedlab.bench.share import convolution_share
 from fusedlab.bench.workloads import Workload
 from fusedlab.nn.fusion import fuse
+from fusedlab.nn.fusion.backend import backend
 from fusedlab.ops.target import tier
 from fusedlab.runtime.context import record
 
@@ -85,11 +88,15 @@ def measure(workload: Workload, repeats: int) -> Row:
             times = timing.wall_microseconds(asides | jobs, repeats, workload.wall_calls)
         else:
             times = timing.median_microseconds(asides | jobs, repeats)
+        is_network = workload.mode == "network"
+        share = convolution_share(module, x, True, workload.route == "backend") if is_network else None
     kernels = sorted({launch.kernel for launch in log.launches})
-    fallbacks = sorted({f"{fallback.op}: {fallback.reason}" for fallback in log.fallbacks})
+    # What a network leaves to PyTorch by choice shows in its share.
+    unwanted = (each for each in log.fallbacks if not (is_network and each.op in ("choice", "backend")))
+    fallbacks = sorted({f"{fallback.op}: {fallback.reason}" for fallback in unwanted})
     about = workload.id, workload.work, workload.target, workload.floor
     aside_times = {name: times.pop(name) for name in asides}
-    return Row(*about, times, host, errors, peaks, kernels, fallbacks, aside_times)
+    return Row(*about, times, host, errors, peaks, kernels, fallbacks, aside_times, share)
 
 
 def contenders(workload: Workload) -> list[str]:
@@ -128,7 +135,7 @@ def _job(name: str, workload: Workload, module: nn.Module, x: Tensor, given: Ten
 
 def our_job(workload: Workload, module: nn.Module, x: Tensor, given: Tensor | None) -> _Job:
     if workload.route == "backend":
-        return _Job(workload.mode, module, x, given, lambda module: _compiled(module, "fusedlab"))
+        return _Job(workload.mode, module, x, given, lambda module: _compiled(module, backend))
     return _Job(workload.mode, fuse(module) if workload.route == "fuse" else module, x, given)
 
 
@@ -136,9 +143,9 @@ def _channels_last(tensor: Tensor) -> Tensor:
     return tensor.contiguous(memory_format=torch.channels_last)
 
 
-def _compiled(module: nn.Module, backend: str = "inductor") -> _Forward:
+def _compiled(module: nn.Module, compiler: str | Callable[..., Any] = "inductor") -> _Forward:
     # It tunes its kernels afresh: a choice that was stored while other processes shared the GPU may be a poor one.
-    return torch.compile(module, backend=backend, dynamic=False, options={"autotune_local_cache": False})
+    return torch.compile(module, backend=compiler, dynamic=False, options={"autotune_local_cache": False})
 
 
 def _under_autocast(module: nn.Module) -> _Forward:

@@ -39,20 +39,20 @@ def details(rows: Sequence[Row]) -> Table:
     ]
 
 
+def shares(rows: Sequence[Row]) -> Table:
+    """`speed` for whole networks, with how much of their convolutions our kernels do."""
+    networks = [row for row in rows if row.share is not None]
+    column = ["on our kernels", *(f"{row.share:.0%}" for row in networks)]
+    return [[*cells, share] for cells, share in zip(speed(networks), column, strict=True)]
+
+
 def asides(rows: Sequence[Row]) -> Table:
     """What `torch.compile` takes if it may change the layout, or the precision too. These are not our peers."""
-    heading = ["row", "on our kernels", "fusedlab µs", "torch.compile with", "its µs", "our speed-up over it"]
+    heading = ["row", "torch.compile with", "its µs", "fusedlab µs", "our speed against it"]
     return [heading] + [
-        [
-            row.id,
-            "–" if row.share is None else f"{row.share:.0%}",
-            _time(row, OURS),
-            name,
-            f"{microseconds:,.0f}",
-            f"{microseconds / row.microseconds[OURS]:.2f}×",
-        ]
+        [row.id, name, f"{time:,.0f}", _time(row, OURS), f"{time / row.microseconds[OURS]:.2f}×"]
         for row in rows
-        for name, microseconds in row.asides.items()
+        for name, time in row.asides.items()
     ]
 
 

@@ -86,7 +86,8 @@ def _print(run: "Results") -> None:
 
     print_table([[row[0], *row[2:]] for row in report.speed(run.rows)], run.provenance)
     print_table(report.details(run.rows))
-    if len(asides := report.asides(run.rows)) > 1:
-        print_table(asides)
+    for table in ([[row[0], row[-1]] for row in report.shares(run.rows)], report.asides(run.rows)):
+        if len(table) > 1:
+            print_table(table)
     typer.echo(report.summary(run.rows))
     typer.echo("The speed-up is the faster peer's time over ours. Floors are for an H200.")

@@ -34,7 +34,7 @@ from fusedlab.course.common import Outputs, blocks, kernels_of
 
 _FOLDER = "lessons/20_bfloat16_and_large_tensors"
 _BLOCK = (32, 8)  # a warp for each of 8 rows
-_ROWS, _LENGTH = 2048, 65_536
+_ROWS, _LENGTH = 1536, 65_536
 
 
 def _launch(name: str, kernels: Kernels, x: Tensor, rows: int | None = None) -> Outputs:

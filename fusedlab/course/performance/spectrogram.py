@@ -25,7 +25,7 @@ from fusedlab.course.common import LONG, Outputs, blocks, kernels_of
 
 _FOLDER = "lessons/15_reading_a_profile"
 _THREADS, _VALUES = 256, 8
-_TIMED = 2**24
+_TIMED = 2**25
 
 
 def _launch_decibels(kernels: Kernels, z: Tensor) -> Outputs:
