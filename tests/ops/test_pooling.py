@@ -9,7 +9,7 @@ from fusedlab.ops.batchnorm.pooling import Pool, takes
 from fusedlab.ops.batchnorm.pooling_op import apply_chain_and_pool, pool_reference
 
 STEM, SHAPE = Pool(3, 3, 2, 2, 1, 1), (3, 4, 5, 8)
-POOLS = [STEM, Pool(2, 2, 2, 2), Pool(3, 3, 1, 1, 1, 1), Pool(3, 2, 3, 1, 0, 1), Pool(2, 1, 2, 4), Pool(3, 3, 2, 2)]
+POOLS = [STEM, Pool(2, 2, 2, 2), Pool(3, 3, 1, 1, 1, 1), Pool(2, 3, 3, 1, 0, 1), Pool(2, 1, 2, 4), Pool(3, 3, 2, 2)]
 
 
 def pooled(pool):
@@ -60,8 +60,8 @@ def test_a_graph_that_was_traced_without_gradients_still_has_them(fp32):
     check("norm relu", False, tensors_for(SHAPE, fp32.device), fp32, **pooled(STEM) | {"function": traced})
 
 
-def test_what_pytorch_refuses_is_refused(fp32):
+def test_what_the_kernels_cannot_run_is_refused(fp32):
     assert all(map(takes, POOLS))
-    assert not any(map(takes, [Pool(2, 2, 2, 2, 2, 0), Pool(2, 2, 0, 2), Pool(2, 2, 2, 2, -1), Pool(4, 4, 2, 2)]))
+    assert not any(map(takes, [Pool(2, 2, 2, 2, 1, 0), Pool(2, 2, 0, 2), Pool(2, 2, 2, 2, -1), Pool(4, 4, 2, 2)]))
     with fp32.running(), pytest.raises(RuntimeError, match="window is larger"):
         step(pooled(Pool(3, 3, 2, 2))["function"], "relu", False, tensors_for((2, 4, 2, 8), fp32.device))

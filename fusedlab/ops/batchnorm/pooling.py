@@ -36,9 +36,9 @@ class Pool(NamedTuple):
 
 
 def takes(pool: Pool) -> bool:
-    """Whether PyTorch allows the pool, and the kernels can run it."""
+    """Whether the kernels can run the pool. With half a window of padding, the last cell may lie outside the image."""
     kernel_y, kernel_x, stride_y, stride_x, padding_y, padding_x = pool
-    allowed = min(pool[:4]) > 0 and 0 <= 2 * padding_y <= kernel_y and 0 <= 2 * padding_x <= kernel_x
+    allowed = min(pool[:4]) > 0 and 0 <= 2 * padding_y < kernel_y and 0 <= 2 * padding_x < kernel_x
     return allowed and max(kernel_y * kernel_x, stride_y * stride_x) <= _MOST_VALUES
 
 

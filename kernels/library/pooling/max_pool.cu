@@ -69,25 +69,25 @@ __global__ void __launch_bounds__(POOL_THREADS)
   typename Thread::template Inputs<Windows> inputs(shape.input, thread.input);
   typename Thread::template Outputs<float, Own> maxima(shape.output, thread.output), won(shape.output, thread.output);
   typename Thread::template Outputs<Tap, Own> won_at(shape.output, thread.output);
-  inputs.load(x);
+  // A copy of the edge changes no maximum, so the padding needs no test. A tap that lands there counts as the edge's.
+  inputs.load_repeating_edges(x);
 
 #pragma unroll
   for (int own = 0; own < Pool::CELLS * Pool::LANES; ++own) {
     const int cell = own / Pool::LANES, lane = own % Pool::LANES;
+    const int left = LEFT + cell * Pool::STRIDE_X;
     const Coefficients norm = Links::HAS_NORM ? table[thread.channel + lane] : Coefficients{};
     float& maximum = maxima(0, cell, lane);
     int best_tap = 0;
-    bool is_first = true;
 #pragma unroll
     for (int tap = 0; tap < TAPS; ++tap) {
-      const int row = TOP + tap / Pool::KERNEL_X, column = LEFT + cell * Pool::STRIDE_X + tap % Pool::KERNEL_X;
+      const int row = TOP + tap / Pool::KERNEL_X, column = left + tap % Pool::KERNEL_X;
+      const int tap_inside = (inputs.nearest_row(row) - TOP) * Pool::KERNEL_X + inputs.nearest_column(column) - left;
       const float value = Links::apply(inputs(row, column, lane), norm);
-      // PyTorch's rule: the first of equal values wins, and any NaN.
-      const bool wins = inputs.is_inside(row, column) & (is_first | (value > maximum) | isnan(value));
+      const bool wins = (tap == 0) | (value > maximum) | isnan(value);  // as in PyTorch: the first of equals, any NaN
       maximum = wins ? value : maximum;
-      best_tap = wins ? tap : best_tap;
+      best_tap = wins ? tap_inside : best_tap;
       won(0, cell, lane) = wins ? inputs(row, column, lane) : won(0, cell, lane);
-      is_first &= !inputs.is_inside(row, column);
     }
     won_at(0, cell, lane) = best_tap;
   }
