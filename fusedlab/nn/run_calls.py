@@ -12,7 +12,7 @@ from fusedlab.ops.replay import replayed
 from fusedlab.ops.run.backward import saved_slots, with_gradient
 from fusedlab.ops.run.forward import differentiable, launch
 from fusedlab.ops.run.stages import Link, cut
-from fusedlab.runtime.torch_internals import is_jit_tracing, is_transformed
+from fusedlab.runtime.torch_internals import constant_when_compiled, is_jit_tracing, is_transformed
 
 # A replay holds every stage's output until it ends, which wastes memory unless a backward pass needs them anyway.
 _MOST_STAGES_IN_A_REPLAY = 3
@@ -32,7 +32,7 @@ def fused(tensors: list[Any], steps: tuple[Any, ...]) -> Tensor | str:
 def _by_operators(links: list[Link], tensors: list[Any]) -> Tensor:
     keeps = _needs_gradient(tensors)
     # These programs keep only the operators. An exported one may be trained later, whatever it was exported for.
-    if torch.compiler.is_exporting() or (keeps if torch.compiler.is_dynamo_compiling() else is_jit_tracing()):
+    if _is_exporting() or (keeps if torch.compiler.is_dynamo_compiling() else is_jit_tracing()):
         return differentiable(cut(links, True), tensors)
     stages = cut(links, keeps)
     if not keeps:
@@ -40,6 +40,12 @@ def _by_operators(links: list[Link], tensors: list[Any]) -> Tensor:
     with torch.no_grad():
         launched = launch(stages, tensors, keeps, bare=False)
     return with_gradient([*launched, stages, saved_slots(stages)], *tensors)  # type: ignore[no-any-return]
+
+
+@constant_when_compiled
+def _is_exporting() -> bool:
+    """Asked in earnest: where torch 2.11's Dynamo traces the question, its answer is always yes."""
+    return torch.compiler.is_exporting()
 
 
 def _needs_gradient(tensors: Sequence[Any]) -> bool:

@@ -16,7 +16,7 @@ from fusedlab.runtime.torch_internals import may_have_hooks, weight_and_bias
 
 Layer = nn.Module | Add | MaxPool | str
 
-_CONVS = (nn.Conv1d, nn.Conv2d, Conv1d, Conv2d)
+_CONVS = dict.fromkeys((nn.Conv1d, nn.Conv2d, Conv1d, Conv2d))
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d)
 _POOLS = {nn.MaxPool1d: 1, nn.MaxPool2d: 2}
 _WITHOUT_SETTINGS = {each.module: name for name, each in ACTIVATIONS.items() if not each.parameter and not each.form}
@@ -32,17 +32,20 @@ def run_layers(x: Tensor, layers: Sequence[Layer], precision: str | None = None)
     steps: list[Any] = []
     dropout = None
     layer: Any
-    for place, layer in enumerate(layers):
+    for layer in layers:
         kind = type(layer)
-        if kind is Add:
-            tensors += [] if layer.residual is x else [layer.residual]
-            steps.append(("add", layer.residual is x))
-        elif kind is str:
+        if kind is str:
             steps.append(layer)
+        elif kind is Add:
+            steps.append(("add", is_input := layer.residual is x))
+            if not is_input:
+                tensors.append(layer.residual)
         elif kind is MaxPool:
             steps.append(("pool", tuple(layer)))
         elif "forward" in layer.__dict__ or may_have_hooks(layer):
             break
+        elif kind in _WITHOUT_SETTINGS:
+            steps.append(_WITHOUT_SETTINGS[kind])
         elif kind in _CONVS:
             tensors += weight_and_bias(layer)
             steps.append(("conv", read_conv(layer), precision or layer.__dict__.get("precision")))
@@ -50,21 +53,21 @@ def run_layers(x: Tensor, layers: Sequence[Layer], precision: str | None = None)
             state = read_norm(layer)
             tensors += state[:5]
             steps.append(("norm", state[5:], RANKS[kind]))
-        elif activation := activation_of(layer):
+        elif activation := link_of_module(layer):
             steps.append(activation)
         elif pool := max_pool_of(layer):
             steps.append(("pool", tuple(pool)))
         elif kind in _DROPOUTS:
-            dropout = place if layer.training and layer.p else dropout
+            dropout = layer if layer.training and layer.p else dropout
         elif kind is not nn.Identity:
             break
     else:
         if dropout is not None:
             checked_links(tensors, tuple(steps))  # raises for either part
-            layer = layers[dropout]
-            return run_layers(layer(run_layers(x, layers[:dropout], precision)), layers[dropout + 1 :], precision)
+            place = [each is dropout for each in layers].index(True)
+            return run_layers(dropout(run_layers(x, layers[:place], precision)), layers[place + 1 :], precision)
         outcome = fused(tensors, tuple(steps)) if steps else x
-        return by_pytorch(outcome, x, layers, precision, run_layers) if isinstance(outcome, str) else outcome
+        return by_pytorch(outcome, x, layers, precision, run_layers) if type(outcome) is str else outcome
     return by_pytorch(str(layer_fallback_reason(layer)), x, layers, precision, run_layers)
 
 

@@ -1,6 +1,7 @@
-"""Random runs against float64. FUSEDLAB_RANDOM_RUNS sets how many each test on the GPU tries."""
+"""Random runs against float64. FUSEDLAB_RANDOM_ROUNDS sets how many times the GPU tries three on every tier."""
 
 import os
+from random import Random
 
 import pytest
 import torch
@@ -14,7 +15,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 
 SMOOTH = [nn.GELU, lambda: nn.GELU("tanh"), nn.SiLU, nn.Mish, nn.Tanh, nn.Sigmoid, nn.ELU]
 CORNERED = [nn.ReLU, nn.ReLU, lambda: nn.LeakyReLU(0.2), lambda: nn.ELU(0.5), nn.Hardswish]
-# The first is the plain case, since hypothesis begins with the simplest example.
 KINDS = ["conv", "norm", "activation", "add"]
 
 
@@ -86,9 +86,11 @@ def test_any_small_run(fp32, random):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("tier", ["wgmma", "wmma", "fp32", "chosen", "chosen in FP32"])
-@settings(max_examples=int(os.environ.get("FUSEDLAB_RANDOM_RUNS", "12")), phases=[Phase.generate])
-@given(random=st.randoms(use_true_random=True))
-def test_any_run(tier, random):
+@pytest.mark.parametrize("round_", range(int(os.environ.get("FUSEDLAB_RANDOM_ROUNDS", "3"))))
+@settings(max_examples=3, phases=[Phase.generate])
+@given(seed=st.integers())
+def test_any_run(round_, tier, seed):
+    random = Random(f"{round_} {tier} {seed}")
     torch.backends.cudnn.conv.fp32_precision = "ieee" if tier == "chosen in FP32" else "tf32"
     # The reference cannot tell which layers the choice gives TF32, so then it cannot follow them round a corner.
     activations = SMOOTH if tier == "chosen" else SMOOTH + CORNERED

@@ -276,7 +276,9 @@ def test_no_momentum_is_a_plain_average_after_a_convolution(target):
     line.layers[0].bias, norm = nn.Parameter(torch.zeros(1)), line.layers[1]
     for batch in ([0.0, 2], [1.0, 3], [5.0, 7]):
         forward(line, torch.tensor(batch).view(2, 1, 1), target)
-    assert [norm.running_mean.item(), norm.running_var.item(), norm.num_batches_tracked] == pytest.approx([3, 2, 3])
+    assert [norm.running_mean.item(), norm.running_var.item(), int(norm.num_batches_tracked)] == pytest.approx(
+        [3, 2, 3]
+    )
 
 
 ACTIVATIONS = [nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Mish, nn.Tanh, nn.Sigmoid, nn.Hardswish]

@@ -15,6 +15,7 @@ from fusedlab.ops import chain as chains
 from fusedlab.ops.batchnorm import op as batchnorm
 from fusedlab.ops.batchnorm import pooling_op
 from fusedlab.ops.conv import op as convolution
+from fusedlab.ops.layout import is_channels_last, layout
 from fusedlab.ops.library import differentiable_gradients
 from fusedlab.ops.run.forward import Kept, as_norm
 from fusedlab.ops.run.stages import Stage
@@ -67,6 +68,8 @@ def _by_kernels(
         _send(dy, after.residual, found, needs)
         x, bypass = (x, None) if place else (tensors[0], found[0])
         dresidual = None
+        if conv is None:  # here and not in the operator, so that a compiler can fuse the copy with what made dy
+            dy = dy.contiguous(memory_format=layout(is_channels_last(x)))
         if conv is not None:
             wanted = for_x, *needs[conv.slot : conv.slot + 2], *for_norm
             settings = from_batch, text, conv.geometry, conv.precision, wanted
