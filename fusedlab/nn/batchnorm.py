@@ -37,7 +37,7 @@ class BatchNorm2d(nn.BatchNorm2d):
 RANKS = {nn.BatchNorm1d: (2, 3), BatchNorm1d: (2, 3), nn.BatchNorm2d: (4,), BatchNorm2d: (4,)}
 
 
-def _on_our_kernels(module: nn.BatchNorm1d | nn.BatchNorm2d, x: Tensor, kind: type[nn.Module]) -> Tensor | None:
+def _on_our_kernels(module: nn.BatchNorm1d | nn.BatchNorm2d, x: Tensor, kind: type[Any]) -> Tensor | None:
     """None if the call must fall back."""
     refuse_symbols(x)
     if type(module) not in RANKS and parametrize.is_parametrized(module):

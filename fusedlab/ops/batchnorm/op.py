@@ -228,5 +228,5 @@ def apply_chain(
     x: Tensor, chain: str, norm: Norm | None = None, residual: Tensor | None = None, result: Tensor | None = None
 ) -> Tensor:
     """`result` comes from a caller that has launched the kernel itself and wants only the gradient."""
-    arguments = x, residual, *(norm or NO_NORM), chain
+    arguments: tuple[Any, ...] = x, residual, *(norm or NO_NORM), chain
     return pointwise(*arguments) if result is None else _as_pointwise(result, *arguments)

@@ -17,7 +17,8 @@ from fusedlab.ops.library import Gradient, differentiable_gradients, operator
 
 
 def apply_chain_and_pool(x: Tensor, chain: str, norm: Norm | None, pool: Pool) -> Tensor:
-    return max_pool(x, *(norm or NO_NORM), chain, tuple(pool), torch.is_grad_enabled())[0]
+    arguments: tuple[Any, ...] = x, *(norm or NO_NORM), chain, tuple(pool), torch.is_grad_enabled()
+    return max_pool(*arguments)[0]
 
 
 def pool_reference(x: Tensor, pool: Pool) -> Tensor:

@@ -56,7 +56,7 @@ __global__ void batchnorm_parameter_gradients(const GradientSums* partials, floa
 // With BYPASS, `bypass` is the gradient of a skip connection from x, and is added to `dx`. `dscale` gets each element's
 // term of the scale's gradient. It and `dresidual` may be null.
 template <class Iterator, class Links, bool BY_SAMPLE, bool BYPASS>
-__global__ void __launch_bounds__(NORM_THREADS, NORM_BLOCKS)
+__global__ void __launch_bounds__(NORM_THREADS, NORM_BLOCKS - BY_SAMPLE)  // such a scale takes more registers
     batchnorm_input_gradient(const float* dy, const float* x, const float* scale, const float* residual,
                              const Coefficients* table, const float* dweight, const float* dbias, const float* bypass,
                              float* dx, float* dscale, float* dresidual, NormShape shape, ScaleLayout scale_layout) {

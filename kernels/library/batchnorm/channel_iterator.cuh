@@ -86,7 +86,8 @@ struct ColumnIterator {
     const int samples = shape.columns / shape.sample_size;
 #pragma unroll
     for (int index = 0; index < WIDTH; ++index) {
-      const long long plane = (1ll * channel(index) * shape.parts + part) * samples + (column + index) / shape.sample_size;
+      const int sample = (column + index) / shape.sample_size;
+      const long long plane = (1ll * channel(index) * shape.parts + part) * samples + sample;
       partials[plane * shape.length.value + (column + index) % shape.length] = totals[index];
     }
   }

@@ -14,7 +14,8 @@ __global__ void __launch_bounds__(NORM_THREADS, NORM_BLOCKS)
   const Scale<Iterator, BY_SAMPLE> scaled(scale, scale_layout, iterator);
   const auto norm = coefficients_for<Links::HAS_NORM>(iterator, table);
 
-  for_each_vector<FORWARD, 1 + Links::HAS_ADD>(iterator, {x, residual}, [&](auto& loaded, long long offset, int sample) {
+  constexpr int READ = 1 + Links::HAS_ADD;
+  for_each_vector<FORWARD, READ>(iterator, {x, residual}, [&](auto& loaded, long long offset, int sample) {
     auto& [values, residuals] = loaded;
 #pragma unroll
     for (int index = 0; index < WIDTH; ++index) {

@@ -4,8 +4,8 @@
 // The forward pass notes each window's winner: which tap it was, and its x. Only winners get a gradient from y, so
 // BatchNorm's gradient sums need only the winners' x, and take the usual kernel on a tensor of y's size.
 //
-// A cell is the STRIDE_Y by STRIDE_X inputs that one step of the window covers, so each output has a cell. A thread takes
-// `Pool::CELLS` cells side by side, or one cell in `Pool::LANES` channels, which lets it move whole vectors.
+// A cell is the STRIDE_Y by STRIDE_X inputs that one step of the window covers, so each output has a cell. A thread
+// takes `Pool::CELLS` cells side by side, or one cell in `Pool::LANES` channels, which lets it move whole vectors.
 #include "common/dependent_launch.cuh"
 #include "library/batchnorm/gradient_sums.cuh"
 #include "library/pointwise/chain.cuh"
