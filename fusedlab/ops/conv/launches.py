@@ -14,6 +14,7 @@ from fusedlab.ops.conv import direct_plans, tiled_plans, wgmma_plans
 from fusedlab.ops.conv.geometry import Axis, Layer, Sizes, WeightLayout
 from fusedlab.ops.conv.plans import Convolve, Operands, Table
 from fusedlab.ops.conv.tiers import convolution_tier
+from fusedlab.ops.layout import is_channels_last, layout
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS
@@ -38,15 +39,6 @@ class Geometry(NamedTuple):
             return x[0], weight[0], width
         height = (x[2] + self.top + self.bottom - self.dilation_y * (weight[2] - 1) - 1) // self.stride_y + 1
         return x[0], weight[0], height, width
-
-
-def is_channels_last(*tensors: Tensor) -> bool:
-    """PyTorch's rule: the result is channels-last if the input or the weight is."""
-    return any(tensor.dim() == 4 and tensor.stride(1) == 1 and not tensor.is_contiguous() for tensor in tensors)
-
-
-def layout(channels_last: bool) -> torch.memory_format:
-    return torch.channels_last if channels_last else torch.contiguous_format
 
 
 def forward(
