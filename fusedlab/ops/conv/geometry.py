@@ -8,6 +8,8 @@ from typing import NamedTuple
 from fusedlab.ops.chain import cpp_type
 from fusedlab.ops.shipped import Divisor, c_fields, ceil_div, checked_count, constants, round_up
 
+_MOST_SPARE = 1.125  # a row's positions with its padding, over those without
+
 
 class Phases(NamedTuple):
     """Some phases of a stride. Phase p of output q belongs at q * stride + first + p * spacing of dx."""
@@ -81,10 +83,15 @@ class Layer(NamedTuple):
         return self.taps == 1 and not self.is_strided and not self.padded
 
     @property
+    def is_stem(self) -> bool:
+        """Whether its few input channels are staged as they are, not padded to 8. Four that come last are a vector."""
+        return self.in_channels < 8 and not (self.channels_last and self.in_channels == 4)
+
+    @property
     def can_add_input(self) -> bool:
         """Whether a residual that is the input can be added to the sums as it passes under the centre tap."""
-        in_one_row = self.y == Axis(1, 1, self.y.dilation, 0)
-        return self.after.split()[:1] == ["add"] and self.groups == 1 and in_one_row and self.x.has_centre
+        passes = self.y == Axis(1, 1, self.y.dilation, 0) and self.x.has_centre and not self.is_stem
+        return self.after.split()[:1] == ["add"] and self.groups == 1 and passes
 
     def transposed(self) -> "Layer":
         """At a stride of 1, the convolution that turns this one's output gradient into its input gradient."""
@@ -127,11 +134,16 @@ class ConvShape(ctypes.Structure):
         *c_fields(ctypes.c_int, "dx_height", "dx_width"),
     )
 
-    def __init__(self, sizes: Sizes, sliding: Axis | None = None) -> None:
+    def __init__(self, sizes: Sizes, sliding: Axis | None = None, zeros: bool = False) -> None:
+        """With `zeros`, a long row gets spare positions for its padding, so that the taps need no masks."""
         pitch = sizes.out_width
         if sliding:  # a row spans the whole input row, and keeps its alignment
             step = 1 if sizes.width % 4 else 4 // math.gcd(4, sliding.stride)
             pitch = round_up(max(ceil_div(sizes.width, sliding.stride), pitch), step)
+            span = (sizes.out_width - 1) * sliding.stride + (sliding.taps - 1) * sliding.dilation + 1
+            padded = ceil_div(max(sizes.width + sliding.padding, span - sliding.padding), sliding.stride)
+            if zeros and pitch < round_up(padded, 4) <= _MOST_SPARE * pitch:
+                pitch = round_up(padded, 4)
         checked_count(max(sizes.height * sizes.width, sizes.dx_height * sizes.dx_width))
         positions = checked_count(sizes.batch * sizes.out_height * pitch)
         divisors = Divisor(sizes.out_height), Divisor(pitch)

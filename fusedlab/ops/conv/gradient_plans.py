@@ -1,5 +1,6 @@
 """The launches of the Hopper weight gradient."""
 
+import math
 from collections.abc import Callable
 
 from torch import Tensor
@@ -7,24 +8,23 @@ from torch import Tensor
 from fusedlab.ops.batchnorm.launches import row_sums
 from fusedlab.ops.conv import gradient_tiles
 from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes
-from fusedlab.ops.conv.gradient_tiles import GradientTile
-from fusedlab.ops.conv.plans import WeightGradient
+from fusedlab.ops.conv.gradient_tiles import Alignment, GradientTile
+from fusedlab.ops.conv.plans import WeightGradient, add_shares
 from fusedlab.ops.replay import empty
-from fusedlab.ops.shipped import Divisor, ceil_div, launcher, round_up
+from fusedlab.ops.shipped import ceil_div, launcher, round_up
 from fusedlab.runtime.gpu import Card
 
 _PIPELINE_THREADS = 3 * 128
 _PACK_THREADS = 256
 _PACKED_PER_BLOCK = 2048  # positions
 _MOST_PARTS = 256
-_ADDING_THREADS = 128
 
 
 def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
     if layer.is_pointwise:  # as one long row, an image of any width may be copied in vectors
         sizes = Sizes(sizes.batch, 1, sizes.height * sizes.width, 1, sizes.height * sizes.width)
     shape = ConvShape(sizes, layer.x)
-    tile, shares = gradient_tiles.choose(layer, shape.positions, _copies_vectors(layer, sizes, shape), card)
+    tile, shares = gradient_tiles.choose(layer, shape.positions, _alignment(layer, sizes, shape), card)
     depth, out_channels = round_up(shape.positions, tile.positions), layer.groups * layer.out_channels
     file, name = "library/conv/wgmma_weight_gradient.cu", "conv_wgmma_weight_gradient<Layer, Tile>"
     grid = tile.count(layer), shares
@@ -35,21 +35,23 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
         if pack:
             dy, bias_partials = pack(dy)
         else:
-            dy, bias_partials = dy.clone() if dy.data_ptr() % 16 else dy, empty(x, (out_channels, shares))
-        partials = empty(x, (shares, out_channels, round_up(layer.in_channels, 8) * layer.taps))
-        multiply(x, dy, table, partials, bias_partials, shape, depth)
-        return _add_shares(layer, partials), row_sums(bias_partials) if layer.bias else None
+            dy, bias_partials = _aligned(dy), empty(x, (out_channels, shares))
+        partials = empty(x, (shares, layer.weights))
+        multiply(_aligned(x), dy, table, partials, bias_partials, shape, depth)
+        dweight = add_shares(partials, layer.taps, math.gcd(layer.in_channels, 8))
+        return dweight, row_sums(bias_partials) if layer.bias else None
 
     return run
 
 
-def _copies_vectors(layer: Layer, sizes: Sizes, shape: ConvShape) -> bool:
-    """Whether every square of library/conv/gradient_operand.cuh is four aligned vectors of dy."""
-    if layer.channels_last:
-        return layer.out_channels % 4 == 0
-    if shape.row_pitch.value == sizes.out_width:
-        return sizes.out_height * sizes.out_width % 4 == 0
-    return shape.row_pitch.value % 4 == 0 and sizes.out_width % 4 == 0
+def _alignment(layer: Layer, sizes: Sizes, shape: ConvShape) -> Alignment:
+    of_x = layer.in_channels if layer.channels_last else sizes.width
+    of_dy = layer.out_channels if layer.channels_last else sizes.out_height * sizes.out_width
+    return Alignment(of_x % 4 == 0, of_dy % 4 == 0 and shape.row_pitch.value == sizes.out_width)
+
+
+def _aligned(tensor: Tensor) -> Tensor:
+    return tensor.clone() if tensor.data_ptr() % 16 else tensor
 
 
 def _packing(
@@ -68,11 +70,3 @@ def _packing(
         return packed, bias_partials
 
     return run
-
-
-def _add_shares(layer: Layer, partials: Tensor) -> Tensor:
-    shares, out_channels, filters = partials.shape
-    dweight, blocks = empty(partials, [layer.weights]), ceil_div(filters, _ADDING_THREADS)
-    launch = launcher("library/conv/weight_shares.cu", "add_weight_shares", out_channels * blocks, _ADDING_THREADS)
-    launch(partials, dweight, shares, out_channels * filters, layer.in_channels, Divisor(layer.taps), Divisor(blocks))
-    return dweight

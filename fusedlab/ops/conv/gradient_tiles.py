@@ -20,6 +20,7 @@ _RING_BYTES = 226 * 1024  # Hopper's shared memory, less the barriers
 _SWIZZLE_BYTES = 1024  # a stage is aligned to this, so the barriers take as much
 _FEWEST_STAGES, _MOST_STAGES = 3, 8  # one is copied, one rounded and one multiplied
 _MOST_SLABS = 5
+_MOST_SUMS = 192  # of a thread, which then takes some of the producer's registers
 _MOST_TAPS = 32  # along x and y together: each has a bit in a mask
 _QUADS = 64  # of both consumers: with a multiple of this many channels, a thread's taps are constants
 _REGISTERS = 208  # of a consumer thread, less those of its loops
@@ -28,6 +29,15 @@ _REGISTERS = 208  # of a consumer thread, less those of its loops
 _SHARED_RATE, _L2_RATE, _STORE_RATE, _CARD_RATE = 32, 8, 6, 600
 _WAIT_CYCLES = 60  # of a batch of wgmmas, which the other consumer does not always hide
 _STAGE_CYCLES = 150
+_LOCATING = 40  # the instructions that find a slot's input
+_PRODUCER_CYCLES = 4  # for each of its instructions, which mostly wait for the one before
+
+
+class Alignment(NamedTuple):
+    """Which operands lie in whole vectors of four floats. For dy, every position must also be an output."""
+
+    x: bool
+    dy: bool
 
 
 class GradientTile(NamedTuple):
@@ -42,6 +52,8 @@ class GradientTile(NamedTuple):
     positions: int
     stage_bytes: int
     packed: bool = False
+    vector: int = 1
+    teams: int = 1
 
     @property
     def stages(self) -> int:
@@ -58,17 +70,23 @@ class GradientTile(NamedTuple):
         return layer.definition() + constants("Tile", self._asdict() | {"stages": self.stages})
 
 
-def choose(layer: Layer, positions: int, copies_vectors: bool, card: Card) -> tuple[GradientTile, int]:
+def choose(layer: Layer, positions: int, aligned: Alignment, card: Card) -> tuple[GradientTile, int]:
     """The tile and its shares. Each tile is a kernel to compile, so it depends only on the rough count of positions."""
-    tile = _best_tile(layer, 4 ** (positions.bit_length() // 2), copies_vectors, card)
+    tile = _best_tile(layer, 4 ** (positions.bit_length() // 2), aligned, card)
     return tile, _best_shares(layer, tile, positions, card)[1]
 
 
 @functools.lru_cache(PLANS)
-def _best_tile(layer: Layer, positions: int, copies_vectors: bool, card: Card) -> GradientTile:
-    ways = (False, True) if copies_vectors else (True,)
-    tiles = (tile._replace(packed=packed) for tile in candidates(layer) for packed in ways)
+def _best_tile(layer: Layer, positions: int, aligned: Alignment, card: Card) -> GradientTile:
+    tiles = [_with_copies(layer, tile, aligned.x) for tile in candidates(layer)]
+    unpacked = [tile for tile in tiles if aligned.dy and _has_registers_to_round(layer, tile)]
+    tiles = unpacked + [tile._replace(packed=True) for tile in tiles]
     return min(tiles, key=lambda tile: _best_shares(layer, tile, positions, card))
+
+
+def _has_registers_to_round(layer: Layer, tile: GradientTile) -> bool:
+    """Whether the producer has. It keeps a sum for the bias in each of its columns."""
+    return not (layer.bias and tile.columns > 128)
 
 
 def _best_shares(layer: Layer, tile: GradientTile, positions: int, card: Card) -> tuple[float, int]:
@@ -90,7 +108,28 @@ def _stage_cycles(layer: Layer, tile: GradientTile) -> float:
     multiplying = slices * (tile.slabs * max(tile.columns, 64) + _WAIT_CYCLES * tile.slabs / tile.in_flight)
     operands = tile.positions * tile.slabs * (2 * tile.columns + ROWS_PER_SLAB)
     rounding = 0 if tile.packed else 2 * tile.positions * tile.columns
-    return max(multiplying, (operands + floats + rounding) / _SHARED_RATE, floats / _L2_RATE) + _STAGE_CYCLES
+    producing = _PRODUCER_CYCLES * (_copy_instructions(layer, tile) + 2 * _LOCATING + rounding / 64)
+    return max(multiplying, producing, (operands + floats + rounding) / _SHARED_RATE, floats / _L2_RATE) + _STAGE_CYCLES
+
+
+def _with_copies(layer: Layer, tile: GradientTile, aligned: bool) -> GradientTile:
+    """How the producer copies x: in vectors if it can, and in the teams that take the fewest instructions."""
+    if layer.channels_last:  # neighbouring threads copy a whole line of a pixel
+        vector = 4 if aligned else 1
+        return tile._replace(vector=vector, teams=min(32, tile.channels) // vector)
+    slides = layer.x.stride == 1 or tile.taps_x > 1  # these two are as in library/conv/window.cuh
+    aligns = slides and (tile.taps_x == layer.x.taps or tile.taps_x * layer.x.dilation % 4 == 0)
+    ways = (tile._replace(vector=4 if aligned and aligns else 1, teams=teams) for teams in range(1, 9))
+    return min(ways, key=lambda way: _copy_instructions(layer, way))
+
+
+def _copy_instructions(layer: Layer, tile: GradientTile) -> int:
+    """Of one producer thread, for a stage's windows."""
+    stride = layer.x.stride if tile.taps_x > 1 else 1
+    slots = round_up(-layer.x.padding % 4 + tile.positions * stride + (tile.taps_x - 1) * layer.x.dilation, 4)
+    along, across = (1, tile.vector) if layer.channels_last else (tile.vector, 1)
+    own_slots, own_channels = ceil_div(slots, 128 // tile.teams * along), ceil_div(tile.channels, tile.teams * across)
+    return own_slots * (_LOCATING + tile.taps_y * (4 + 2 * own_channels))
 
 
 def candidates(layer: Layer) -> Iterator[GradientTile]:
@@ -102,7 +141,8 @@ def candidates(layer: Layer) -> Iterator[GradientTile]:
         if ceil_div(channels * taps_y * taps_x, ROWS_PER_SLAB) < slabs or taps_y + taps_x > _MOST_TAPS:
             continue
         for columns in widths:
-            spare = _REGISTERS - slabs * columns // 2 - _row_registers(layer, slabs, channels)
+            sums = slabs * columns // 2
+            spare = _REGISTERS + 2 * (sums == _MOST_SUMS) - sums - _row_registers(layer, slabs, channels)
             slices = next((slices for slices in (4, 2, 1) if 4 * slices * slabs <= spare), 0)
             for positions in (128, 64, 32) if slices else ():
                 floats = positions * (columns + 1) + taps_y * window_floats(layer, channels, taps_x, positions, run=1)
@@ -114,7 +154,7 @@ def candidates(layer: Layer) -> Iterator[GradientTile]:
 
 def _channels(layer: Layer, most: int) -> int:
     """An even part of the input channels, up to `most`: whole sectors, unless there are very few. 0 if none fits."""
-    if layer.in_channels <= most and layer.in_channels < 8 and layer.in_channels % 4:
+    if layer.is_stem and layer.in_channels <= most:
         return layer.in_channels
     return round_up(ceil_div(layer.in_channels, ceil_div(layer.in_channels, most // 8 * 8)), 8) if most >= 8 else 0
 
@@ -123,4 +163,5 @@ def _row_registers(layer: Layer, slabs: int, channels: int) -> int:
     """For each of a thread's rows an address and a mask, unless they are constants, and what the prologue keeps."""
     kept = 0 if channels % _QUADS == 0 else 2 * 2 * slabs
     own_channels = channels // _QUADS if channels % _QUADS == 0 else 1 if _QUADS % channels == 0 else 2 * slabs
-    return kept + 3 * own_channels * chain.has(layer.before, "norm") + 8 * bool(layer.before)
+    needs_room = any(link.name not in ("norm", "relu") for link in chain.links(layer.before))
+    return kept + 3 * own_channels * chain.has(layer.before, "norm") + 8 * needs_room

@@ -8,7 +8,7 @@ from torch import Tensor
 from fusedlab.ops.batchnorm.launches import RunningStats, running_stats
 from fusedlab.ops.conv.geometry import Layer
 from fusedlab.ops.replay import empty
-from fusedlab.ops.shipped import ceil_div, launcher
+from fusedlab.ops.shipped import WARP, Divisor, ceil_div, launcher
 
 LOAD_COST = 32  # a tile's inputs cost about as much as this many columns
 
@@ -49,8 +49,11 @@ def count_shares(blocks: int, room: int, steps: int) -> int:
     return max(1, min(room // blocks, steps))
 
 
-def add_shares(partials: Tensor) -> Tensor:
+def add_shares(partials: Tensor, rows: int = 1, columns: int = 1) -> Tensor:
+    """If each share is made of matrices of `rows` by `columns`, the result has them transposed."""
     shares, count = partials.shape
-    total = empty(partials, [count])
-    launcher("library/gemm/add_shares.cu", "add_shares", ceil_div(count, 128), 128)(partials, total, count, shares)
+    total, blocks = empty(partials, [count]), ceil_div(count, 4 * WARP)
+    warps = min(16, ceil_div(shares, 4))
+    launch = launcher("library/gemm/add_shares.cu", "add_shares", blocks, (WARP, warps))
+    launch(partials, total, count, shares, Divisor(rows), Divisor(columns))
     return total

@@ -1,12 +1,12 @@
 // The weight gradient on Hopper, through the forward pass's pipeline, windows and product. The rows are now (tap, input
 // channel), the depth is positions, and the right operand is dy. The depth is long and the result small, so
-// `gridDim.y` blocks share each tile's depth (split-K), and weight_shares.cu adds their results.
+// `gridDim.y` blocks share each tile's depth (split-K), and add_shares.cu adds their results.
 //
 // A `Tile` has TAPS_Y by TAPS_X taps of CHANNELS channels as its rows, and a stage holds POSITIONS of the depth.
-// If PACKED, wgmma_pack_gradient.cu has prepared dy. The other members are as in wgmma_example.cu.
+// If PACKED, wgmma_pack_gradient.cu has prepared dy. TEAMS of threads copy x, VECTOR floats at a time. The other
+// members are as in wgmma_example.cu.
 #include "common/dependent_launch.cuh"
-#include "library/conv/gradient_operand.cuh"
-#include "library/conv/staging.cuh"
+#include "library/conv/gradient_operands.cuh"
 
 // The rows of one tile: a step of the forward pass's depth from each of TAPS_Y rows of the filter.
 template <class Layer, class Tile>
@@ -18,9 +18,8 @@ struct RowTile {
 
   unsigned index;
 
-  __device__ Steps step(int tap_y) const {
-    return {int((index / NEXT_TAP_Y * Tile::TAPS_Y + tap_y) * NEXT_TAP_Y + index % NEXT_TAP_Y)};
-  }
+  // That of the top row.
+  __device__ Steps step() const { return {int(index / NEXT_TAP_Y * Tile::TAPS_Y * NEXT_TAP_Y + index % NEXT_TAP_Y)}; }
 };
 
 template <class Layer, class Tile>
@@ -28,7 +27,7 @@ class WgmmaWeightGradient {
  public:
   using Columns = ColumnTile<Layer, Tile::COLUMNS>;
   using Rows = RowTile<Layer, Tile>;
-  using Gradients = GradientOperand<Layer, Tile>;
+  using Gradients = OutputGradients<Layer, Tile>;
   using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS_X, Tile::POSITIONS, 1>;
 
   struct alignas(SWIZZLE_BYTES) Stage {
@@ -45,11 +44,11 @@ class WgmmaWeightGradient {
     unsigned bits = shape.is_output(position) ? 0 : ~0u;
 #pragma unroll
     for (int tap = 0; tap < Tile::TAPS_X; ++tap) {
-      bits |= unsigned(!Layer::X::in_bounds(pixel.x, rows.step(0).first_tap_x() + tap, shape.width)) << tap;
+      bits |= unsigned(!Layer::X::in_bounds(pixel.x, rows.step().first_tap_x() + tap, shape.width)) << tap;
     }
 #pragma unroll
     for (int tap = 0; tap < (MASKS_ROWS<Layer> ? Tile::TAPS_Y : 0); ++tap) {
-      bits |= unsigned(!Layer::Y::in_bounds(pixel.y, rows.step(0).tap_y() + tap, shape.height)) << (Tile::TAPS_X + tap);
+      bits |= unsigned(!Layer::Y::in_bounds(pixel.y, rows.step().tap_y() + tap, shape.height)) << (Tile::TAPS_X + tap);
     }
     return bits;
   }
@@ -60,7 +59,7 @@ class WgmmaWeightGradient {
   }
 
   __device__ WgmmaWeightGradient(Rows rows, Columns columns, const Coefficients* table) {
-    const auto step = rows.step(0);
+    const auto step = rows.step();
     const int first_channel = columns.group() * Layer::IN_CHANNELS + step.first_channel();
 #pragma unroll
     for (int own = 0; own < (Layer::Prologue::HAS_NORM ? Product::OWN_ROWS : 0); ++own) {
@@ -88,11 +87,13 @@ class WgmmaWeightGradient {
     }
   }
 
-  // In the order of weight_shares.cu.
+  // A warp holds one tap of 8 neighbouring channels. In a weight they are a whole filter apart, and each store would
+  // touch 32 sectors. So a share keeps ABREAST channels side by side, and add_shares.cu transposes them with the taps.
   __device__ void store(float* partials, int share, Rows rows, Columns columns) {
     constexpr int TAPS = Layer::Y::TAPS * Layer::X::TAPS;
-    constexpr long long FILTER = round_up(Layer::IN_CHANNELS, 8) * TAPS;
-    const auto step = rows.step(0);
+    constexpr int ABREAST = (Layer::IN_CHANNELS | 8) & -(Layer::IN_CHANNELS | 8);  // their greatest common divisor
+    constexpr long long FILTER = Layer::IN_CHANNELS * TAPS;
+    const auto step = rows.step();
     float* filters = partials + (1ll * share * Layer::GROUPS * Layer::OUT_CHANNELS + columns.channel(own_pair())) * FILTER;
 #pragma unroll
     for (int own = 0; own < Product::OWN_ROWS; ++own) {
@@ -100,7 +101,7 @@ class WgmmaWeightGradient {
       if (own * QUADS + quad() >= ROWS || !step.has(row.channel)) continue;
       const int channel = step.first_channel() + row.channel;
       const int tap = (step.tap_y() + row.tap_y) * Layer::X::TAPS + step.first_tap_x() + row.tap_x;
-      float* target = filters + (channel / 8 * TAPS + tap) * 8 + channel % 8;
+      float* target = filters + (channel / ABREAST * TAPS + tap) * ABREAST + channel % ABREAST;
 #pragma unroll
       for (int index = 0; index < Product::OWN_COLUMNS; ++index) {
         if (columns.has(own_pair() + column_offset(index))) target[column_offset(index) * FILTER] = product.at(own, index);
@@ -160,11 +161,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
       } else {
         gradients.start_copies(stage.gradients, dy, shape, position);
       }
-#pragma unroll
-      for (int tap_y = 0; tap_y < Tile::TAPS_Y; ++tap_y) {
-        Staging<Layer, typename Gradient::Inputs> staging(x, shape, position, columns.group());
-        staging.start_copies(stage.inputs[tap_y], rows.step(tap_y), landed, thread);
-      }
+      copy_windows<Layer, Tile>(stage.inputs, x, shape, position, columns.group(), rows.step(), thread);
     };
     const auto finish = [&](Stage& stage, int position) {
       if constexpr (!Tile::PACKED) gradients.finish(stage.gradients);

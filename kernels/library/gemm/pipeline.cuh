@@ -47,7 +47,6 @@ class Pipeline {
   __device__ void edit(Change change) {
     ring.landed[slot].wait(lap);
     change(ring.stages[slot]);
-    publish_barriers();  // the same fence puts these writes before the copy engine's on the next lap
     ring.full[slot].arrive();
     advance();
   }
@@ -56,6 +55,9 @@ class Pipeline {
   template <class Use>
   __device__ void consume(Use use) {
     ring.full[slot].wait(lap);
+    // The same fence shows the edits to wgmma, and puts them before the copy engine's writes on the next lap. In the
+    // producer it would also wait for the copies of later stages.
+    if constexpr (EDITED) publish_barriers();
     use(ring.stages[slot]);
     ring.empty[slot].arrive();
     advance();
