@@ -118,6 +118,15 @@ def test_moments_survive_a_large_mean(device):
     assert check(case, Target(device, "wgmma"), weight_gradient=False) is not None
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_the_producer_applies_a_prologue_that_many_taps_share(channels_last, device):
+    # The rows are long enough for a tile's middle windows to be bulk copies.
+    case = Case(
+        (1, 8, 14, 40), (8, 8, 3, 2), "norm gelu", padding=(2, 2, 4, 4), dilation=4, channels_last=channels_last
+    )
+    check(case, Target(device, "wgmma"), weight_gradient=False)
+
+
 def test_a_deep_layer_with_few_positions_splits_its_depth(device, monkeypatch):
     monkeypatch.setattr(tiles, "_LAUNCH_COST", 0)
     case = Case((1, 136, 2, 3), (6, 136, 2, 1), "norm relu", "norm add relu", (0, 0, 1, 0))

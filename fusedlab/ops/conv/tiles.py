@@ -3,6 +3,7 @@
 import functools
 from typing import NamedTuple
 
+from fusedlab.ops.chain import links
 from fusedlab.ops.conv.geometry import Layer
 from fusedlab.ops.conv.plans import LOAD_COST, cheapest_columns
 from fusedlab.ops.shipped import ceil_div, constants, round_up
@@ -19,6 +20,9 @@ _STORED_PER_CYCLE = 6  # floats, by one multiprocessor
 _CLEARLY_QUICKER = 0.92  # the share of the usual tile's estimated cycles under which another is worth compiling
 _LAUNCH_COST = 10_000  # in the same estimated cycles
 _FEWEST_SLICES = 16  # in one share of the depth
+_INSTRUCTIONS, _TRANSCENDENTAL = {"relu": 0, "norm": 2, "leaky_relu": 3, "hardswish": 2}, 10  # of a link
+_HIDDEN_SHARE = 0.3  # of a wgmma's cycles: the instructions that a consumer can spend on its operand unnoticed
+_FEWEST_REPEATS = 2  # for the producer's single pass to save any
 _BARRIER_COST = 1  # of each stage, in slices
 _MOST_UNROLLED = 12  # slices: the time to compile grows with them
 _TAPS_PER_ITERATION = 8  # of the loop over more taps than that
@@ -36,7 +40,6 @@ class Tile(NamedTuple):
     stage_bytes: int
     unrolled: int = 1
     split: bool = False
-    lead: int = 0
     edit_lag: int = 0
     shares: int = 1  # of the depth. The kernel learns their count at run time
     reserved: int = 0  # bytes of shared memory outside the ring
@@ -82,11 +85,17 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
     usual, best = (columns, min(2, widest // columns), 1), min(choices, key=cycles)
     columns, slabs, shares = best if cycles(best) < _CLEARLY_QUICKER * cycles(usual) else usual
     tile = staged(layer, columns, slabs, split)
-    return scheduled(layer, tile._replace(shares=min(shares, layer.steps(tile.channels, tile.taps))))
+    return tile._replace(edit_lag=_edit_lag(layer, tile), shares=min(shares, layer.steps(tile.channels, tile.taps)))
 
 
-def scheduled(layer: Layer, tile: Tile) -> Tile:
-    return tile
+def _edit_lag(layer: Layer, tile: Tile) -> int:
+    """0 leaves the prologue to the consumers, who repeat it for each tap whose inputs a thread has not yet seen."""
+    run, cycles = 2 * tile.slabs, max(tile.columns, 64) / 2  # narrower products wait on their left operand
+    repeats = min(tile.taps, 1 + (tile.taps - 1) * layer.x.dilation / run)
+    of_value = 1 + sum(_INSTRUCTIONS.get(link.name, _TRANSCENDENTAL) for link in links(layer.before))
+    of_wgmma = 4 * of_value * repeats / tile.taps
+    pays = layer.before and repeats >= _FEWEST_REPEATS and of_wgmma > _HIDDEN_SHARE * cycles
+    return tile.stages // 2 - 1 if pays else 0
 
 
 @functools.cache

@@ -38,7 +38,7 @@ def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, s
     multiply = pipelined("library/conv/wgmma.cu", "conv_wgmma", grid, layer, tile)
 
     def run(given: Operands) -> Tensor | None:
-        packed, before, after = _packed_with_tables(pack, given)
+        packed, before, after = packed_with_tables(pack, given)
         partials = empty(given.x, (layer.groups * layer.out_channels, parts, 4)) if layer.moments else None
         multiply(given.x, packed, before, given.bias, after, given.residual, given.y, partials, given.batches, shape, 0)
         return partials
@@ -56,7 +56,7 @@ def _shared_depth(layer: Layer, sizes: Sizes, weights: WeightLayout, tile: tiles
     channels, links = Divisor(layer.groups * layer.out_channels), f"using Links = {cpp_type(layer.after)};"
 
     def run(given: Operands) -> None:
-        (packed, before, after), outputs = _packed_with_tables(pack, given), given.y.numel()
+        (packed, before, after), outputs = packed_with_tables(pack, given), given.y.numel()
         sums, blocks = empty(given.x, (tile.shares, outputs)), ceil_div(outputs, _THREADS)
         multiply(given.x, packed, before, None, None, None, sums, None, None, shape, outputs)
         finish = launcher("library/conv/finish_shares.cu", "finish_shares<Links>", blocks, _THREADS, types=links)
@@ -65,7 +65,7 @@ def _shared_depth(layer: Layer, sizes: Sizes, weights: WeightLayout, tile: tiles
     return run
 
 
-def _packed_with_tables(pack: Pack, given: Operands) -> tuple[Tensor, Tensor | None, Tensor | None]:
+def packed_with_tables(pack: Pack, given: Operands) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """The launch that packs can make one of the two tables. Few layers have both."""
     if given.after_table is None:
         return *pack(given.weight, given.before_table), None

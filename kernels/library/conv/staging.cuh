@@ -67,10 +67,13 @@ class Staging {
     }
   }
 
-  // In the middle of a long row, a channel's slots are one copy by the copy engine. Returns false anywhere else.
+  // Where a channel's slots lie side by side in memory, they are one copy by the copy engine: in the middle of a long
+  // row, or of an image whose rows have no spare positions. Returns false anywhere else.
   __device__ bool copy_rows(Inputs& inputs, Steps step, Barrier& landed, int thread) const {
     const Source first = locate(0, step);
-    if (!first.exists || first.x + SLOTS > shape.width || !step.has(CHANNELS - 1)) return false;
+    const bool rows_touch = Layer::Y::STRIDE == 1 && shape.row_pitch.value * Inputs::STRIDE == shape.width;
+    const int rows = rows_touch ? min(shape.height - first.y, shape.out_height.value - first.out_y) : 1;
+    if (!first.exists || first.x + SLOTS > rows * shape.width || !step.has(CHANNELS - 1)) return false;
     const int channel = thread % WARP * (WARPGROUP / WARP) + thread / WARP;  // a warp starts its copies one by one
     if (channel < CHANNELS) {
       auto& row = reinterpret_cast<float(&)[SLOTS]>(inputs.values[Inputs::index(channel, 0)]);

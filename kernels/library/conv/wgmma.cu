@@ -18,9 +18,10 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
   if constexpr (Layer::MOMENTS) moments.clear();  // the pipeline starts with a barrier
 
   Conv::run(x, packed, before, shape, [&](auto& product, int own_position, auto columns) {
-    Epilogue<Layer, typename Conv::Product>(product, shape, own_position, columns).write({bias, after, residual, y});
+    Epilogue<Layer, typename Conv::Product>(product, shape, own_position, columns).write({bias, after, residual, y}, [&] {
+      if constexpr (Layer::MOMENTS) moments.add(product, [&](int row) { return shape.is_output(own_position + row); });
+    });
     if constexpr (Layer::MOMENTS) {
-      moments.add(product, [&](int row) { return shape.is_output(own_position + row); });
       if (!Conv::is_last_tile(shape, own_position)) return;
       sync_consumers();
       if (batches && blockIdx.x == 0 && threadIdx.x == 0) ++*batches;
@@ -30,5 +31,5 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
         partials[columns.channel(out) * parts + part] = moments.total(threadIdx.x);
       }
     }
-  });
+  }, residual);
 }

@@ -23,6 +23,7 @@ class Epilogue {
   static constexpr int RUN = Product::OWN_ROWS;
   static constexpr int BAND = 4, BANDS = Product::OWN_COLUMNS / BAND;
   static constexpr int RESIDUALS_AHEAD = 8 / RUN;  // bands. They come from DRAM, so as many as there are registers for
+  static constexpr int KEPT = ceil_div(Product::OWN_COLUMNS, QUADS);
   static constexpr bool LOADS_RESIDUAL = Links::HAS_ADD && !Layer::ADDS_INPUT;
 
  public:
@@ -46,16 +47,29 @@ class Epilogue {
     }
   }
 
-  // Leaves the results in the product too.
   __device__ void write(EpilogueTensors tensors) {
-    Parameters parameters[BANDS];
+    write(tensors, [] {});
+  }
+
+  // Leaves the results in the product too. With MOMENTS, `look()` sees them there before any is stored, since its
+  // shuffles would queue behind the stores.
+  template <class Look>
+  __device__ void write(EpilogueTensors tensors, Look look) {
+    load_parameters(tensors);
+    Parameters parameters[BANDS][BAND];
     Band residuals[BANDS] = {};
 #pragma unroll
     for (int band = -RESIDUALS_AHEAD; band < BANDS; ++band) {
       const int next = band + 1, later = band + RESIDUALS_AHEAD;
-      if (next >= 0 && next < BANDS) parameters[next] = load_parameters(next, tensors);
       if (LOADS_RESIDUAL && later < BANDS) load_band(later, tensors.residual, residuals[later]);
-      if (band >= 0) store_band(band, tensors.y, finish(band, parameters[band], residuals[band]));
+      if (next >= 0 && next < BANDS) share_parameters(next, parameters[next]);
+      if (band >= 0) finish(band, parameters[band], residuals[band]);
+      if (band >= 0 && !Layer::MOMENTS) store_band(band, tensors.y);
+    }
+    if constexpr (Layer::MOMENTS) {
+      look();
+#pragma unroll
+      for (int band = 0; band < BANDS; ++band) store_band(band, tensors.y);
     }
   }
 
@@ -68,8 +82,8 @@ class Epilogue {
     float values[RUN][BAND];
   };
   struct Parameters {
-    float bias[BAND];
-    Coefficients norm[BAND];
+    float bias;
+    Coefficients norm;
   };
 
   // Which of the tile's channels a thread's `nth` column of `band` stands for.
@@ -77,30 +91,40 @@ class Epilogue {
     return channel_of<Layer>(own_pair()) + channel_of<Layer>(column_offset(band * BAND + nth));
   }
 
-  __device__ Parameters load_parameters(int band, EpilogueTensors tensors) const {
-    Parameters loaded = {};
+  // A load that followed a store would wait for it. So all come first, and to have registers enough, each of the
+  // warp's quads keeps one out of every 8 of a thread's columns.
+  __device__ void load_parameters(EpilogueTensors tensors) {
+#pragma unroll
+    for (int index = 0; index < KEPT; ++index) {
+      const int own = index * QUADS + own_quad();
+      const int kept_column = column(own / BAND, own % BAND);
+      if (own >= Product::OWN_COLUMNS || !columns.has(kept_column)) continue;
+      if constexpr (Layer::BIAS) kept[index].bias = tensors.bias[columns.channel(kept_column)];
+      if constexpr (Links::HAS_NORM) kept[index].norm = tensors.norm[columns.channel(kept_column)];
+    }
+  }
+
+  __device__ void share_parameters(int band, Parameters (&shared)[BAND]) const {
 #pragma unroll
     for (int nth = 0; nth < BAND; ++nth) {
-      if (!columns.has(column(band, nth))) continue;
-      if constexpr (Layer::BIAS) loaded.bias[nth] = tensors.bias[columns.channel(column(band, nth))];
-      if constexpr (Links::HAS_NORM) loaded.norm[nth] = tensors.norm[columns.channel(column(band, nth))];
+      const int own = band * BAND + nth;
+      const auto fetch = [&](float value) { return __shfl_sync(ALL_LANES, value, own % QUADS * 4 + threadIdx.x % 4); };
+      const auto& [bias, norm] = kept[own / QUADS];
+      shared[nth].bias = Layer::BIAS ? fetch(bias) : 0;
+      shared[nth].norm = Links::HAS_NORM ? Coefficients{fetch(norm.mean), fetch(norm.gain), fetch(norm.bias)} : norm;
     }
-    return loaded;
   }
 
   // The bias comes last: tensor cores truncate, so sums that started from a large one would lose their low bits.
-  __device__ Band finish(int band, const Parameters& parameters, Band residual) {
+  __device__ void finish(int band, const Parameters (&parameters)[BAND], Band residual) {
     if (LOADS_RESIDUAL && transposes) transpose(residual);
-    Band result;
 #pragma unroll
     for (int index = 0; index < RUN * BAND; ++index) {
       const int row = index % RUN, nth = index / RUN;
       float& sum = product.at(row, band * BAND + nth);
-      if constexpr (Layer::BIAS) sum += parameters.bias[nth];
-      sum = Links::apply(sum, parameters.norm[nth], LOADS_RESIDUAL ? residual.values[row][nth] : -0.0f);  // adds nothing
-      result.values[row][nth] = sum;
+      if constexpr (Layer::BIAS) sum += parameters[nth].bias;
+      sum = Links::apply(sum, parameters[nth].norm, LOADS_RESIDUAL ? residual.values[row][nth] : -0.0f);  // adds nothing
     }
-    return result;
   }
 
   __device__ void load_band(int band, const float* tensor, Band& values) const {
@@ -111,7 +135,12 @@ class Epilogue {
     });
   }
 
-  __device__ void store_band(int band, float* tensor, Band values) const {
+  __device__ void store_band(int band, float* tensor) const {
+    Band values;
+#pragma unroll
+    for (int index = 0; index < RUN * BAND; ++index) {
+      values.values[index % RUN][index / RUN] = product.at(index % RUN, band * BAND + index / RUN);
+    }
     if constexpr (HAS_PHASES<Layer>) return store_band_of_phases(band, tensor, values);
     if (transposes) transpose(values);
     for_each_vector(band, values, [&](auto width, long long offset, auto value) {
@@ -211,6 +240,7 @@ class Epilogue {
   int first_position;
   Columns columns;
   long long channel_stride;
+  Parameters kept[KEPT] = {};
   Row rows[RUN];            // with the channels first, only the first is used
   bool transposes = false;  // whether some run of the warp is not one aligned vector
 };

@@ -27,7 +27,6 @@ struct Tile {
   static constexpr int STAGE_BYTES = 37632;  // that the launch reserves for a stage
   static constexpr int UNROLLED = 7;         // taps in one iteration of the loop over a stage
   static constexpr bool SPLIT = false;       // 3xTF32: each operand as a high and a low part
-  static constexpr int LEAD = 0;             // steps by which one consumer runs ahead of the other
   static constexpr int EDIT_LAG = 0;         // if not 0, the producer applies the prologue, this many steps late
   static constexpr bool SHARES_DEPTH = false;  // whether several blocks split a tile's depth
   static constexpr int STAGES = 6;           // in the ring: as many as fit in shared memory

@@ -101,10 +101,28 @@ struct WgmmaConv {
     }
   }
 
+  // All blocks reach their epilogues together, and would then wait for DRAM. So each step asks for a few sectors of
+  // the tile's residual to be brought into L2.
+  __device__ static void prefetch_residual(const float* residual, ConvShape shape, int first_position, Columns columns,
+                                           Steps step) {
+    if constexpr (!Layer::Epilogue::HAS_ADD || Layer::ADDS_INPUT) return;
+    constexpr bool LAST = Layer::CHANNELS_LAST;
+    constexpr int SECTOR = 8, THREADS = CONSUMERS * WARPGROUP;
+    constexpr int PER_STEP = ceil_div(Tile::POSITIONS * Tile::COLUMNS / SECTOR, THREADS * Steps::COUNT);
+#pragma unroll
+    for (int nth = 0; nth < PER_STEP; ++nth) {
+      const unsigned index = ((step.index * PER_STEP + nth) * THREADS + threadIdx.x) * SECTOR;
+      const int position = first_position + (LAST ? index / Tile::COLUMNS : index % Tile::POSITIONS);
+      const int column = LAST ? index % Tile::COLUMNS : index / Tile::POSITIONS;
+      if (index >= Tile::POSITIONS * Tile::COLUMNS || !shape.is_output(position) || !columns.has(column)) continue;
+      prefetch_to_l2(residual + output_layout<Layer>(shape).offset(shape.pixel(position), columns.channel(column)));
+    }
+  }
+
   // The main loop.
-  template <bool MASKED>
+  template <bool MASKED, class Meanwhile>
   __device__ static void add_stages(Product& product, Pipeline<Stage, Tile::STAGES, EDITED>& pipeline, ConvShape shape,
-                                    int own_position, Columns columns) {
+                                    int own_position, Columns columns, Meanwhile meanwhile) {
     constexpr int REMAINDER = Tile::TAPS % Tile::UNROLLED;
     Pixel own[RUN];
 #pragma unroll
@@ -124,14 +142,14 @@ struct WgmmaConv {
         if constexpr (REMAINDER > 0) add_taps<REMAINDER>(product, stage, Tile::TAPS - REMAINDER, in_bounds);
         if constexpr (Layer::ADDS_INPUT) add_input(product, stage, step, columns);
       });
-      if (Tile::LEAD > 0 && step.index == Tile::LEAD - 1 && threadIdx.x < WARPGROUP) signal_lead();
+      meanwhile(step);
     }
   }
 
   // The whole block. Each consumer thread calls `epilogue(product, own_position, columns)` on each of its tiles.
   template <class Finish>
   __device__ static void run(const float* x, const float* packed, const Coefficients* norm, ConvShape shape,
-                             Finish epilogue) {
+                             Finish epilogue, const float* residual = nullptr) {
     const auto producer = [&](auto& pipeline, int thread) {
       auto behind = pipeline;
       int unedited = 0;
@@ -161,12 +179,12 @@ struct WgmmaConv {
     const auto consumer = [&](auto& pipeline, int thread) {
       for_each_tile(shape, [&](int first_position, Columns columns) {
         const int own_position = first_position + thread / 4 * RUN;
-        if (Tile::LEAD > 0 && thread >= WARPGROUP) wait_for_lead();
+        const auto prefetch = [&](Steps step) { prefetch_residual(residual, shape, first_position, columns, step); };
         Product product;
         if (Inputs::needs_masks(shape, first_position)) {
-          add_stages<true>(product, pipeline, shape, own_position, columns);
+          add_stages<true>(product, pipeline, shape, own_position, columns, prefetch);
         } else {
-          add_stages<false>(product, pipeline, shape, own_position, columns);
+          add_stages<false>(product, pipeline, shape, own_position, columns, prefetch);
         }
         epilogue(product, own_position, columns);
       });

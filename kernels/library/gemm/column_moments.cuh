@@ -7,10 +7,6 @@
 #include "library/batchnorm/moments.cuh"
 #include "library/gemm/warpgroup_product.cuh"
 
-constexpr int QUADS = WARP / 4;
-
-__device__ inline int own_quad() { return threadIdx.x % WARP / 4; }
-
 // Each lane brings 8 values, and quad q gets the sums of the q-th. Exchanging half of what is left at each step takes 7
 // shuffles, where 8 separate sums take 24.
 __device__ inline float sum_over_quads(float (&values)[QUADS]) {
@@ -53,9 +49,9 @@ __device__ inline Moments moments_of(Product& product, int first, Counts counts)
     if (column == own_quad()) own_origin = origin;
 #pragma unroll
     for (int row = 0; row < Product::OWN_ROWS; ++row) {
-      const float distance = counts(row) ? product.at(row, first + column) - origin : 0;
-      sums[column] += distance;
-      squares[column] += distance * distance;
+      const float distance = product.at(row, first + column) - origin;
+      if (counts(row)) sums[column] += distance;
+      if (counts(row)) squares[column] += distance * distance;
     }
   }
   const float sum = sum_over_quads(sums);

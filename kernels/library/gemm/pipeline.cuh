@@ -11,12 +11,10 @@ constexpr int PIPELINE_THREADS = (CONSUMERS + 1) * WARPGROUP;
 // A thread starts with 168 registers, its share of 65536. The producer gives up 112, so each consumer can gain 56.
 constexpr int PRODUCER_REGISTERS = 56, CONSUMER_REGISTERS = 224;
 
+__device__ inline void prefetch_to_l2(const float* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
 // A barrier for the consumers alone. Number 0 is that of `__syncthreads`.
 __device__ inline void sync_consumers() { asm volatile("bar.sync 1, %0;" ::"n"(CONSUMERS * WARPGROUP) : "memory"); }
-
-// Consumer 0 says that it has come this far, and consumer 1 waits until it has.
-__device__ inline void signal_lead() { asm volatile("bar.arrive 2, %0;" ::"n"(CONSUMERS * WARPGROUP) : "memory"); }
-__device__ inline void wait_for_lead() { asm volatile("bar.sync 2, %0;" ::"n"(CONSUMERS * WARPGROUP) : "memory"); }
 
 // One role's place in the ring. If EDITED, a stage that has landed is not full until the producer has edited it.
 template <class Stage, int STAGES, bool EDITED = false>

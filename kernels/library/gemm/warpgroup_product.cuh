@@ -11,6 +11,9 @@
 
 constexpr int SLICE = 8;       // terms (K) of one instruction
 constexpr int SLAB_ROWS = 64;  // rows (M) of one instruction
+constexpr int QUADS = WARP / 4;
+
+__device__ inline int own_quad() { return threadIdx.x % WARP / 4; }
 
 // The first of the two neighbouring columns that this thread holds out of every 8.
 __device__ inline int own_pair() { return threadIdx.x % 4 * 2; }
