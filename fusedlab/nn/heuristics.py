@@ -20,7 +20,7 @@ from fusedlab.runtime import gpu
 from fusedlab.runtime.torch_internals import constant_when_compiled
 
 # A BatchNorm is named for its statistics. "cut" is dropout in training, and "none" is a layer that does nothing.
-Kind = Literal["conv", "batch_stats", "running_stats", "pointwise", "cut", "none"]
+Kind = Literal["conv", "batch_stats", "running_stats", "activation", "add", "pool", "cut", "none"]
 Piece = tuple[int, int, str | None]  # of a run: where it starts and stops, and why it is left to PyTorch, if it is
 
 _BANDWIDTH = 3.6e6  # bytes in a microsecond
@@ -32,12 +32,12 @@ _USUAL_SIZE = 256
 
 
 class Work(NamedTuple):
-    """One link of a run, by its sizes. The fields after `x` are a convolution's."""
+    """One link of a run, by its sizes. The last two fields are a convolution's."""
 
     kind: Kind
     x: tuple[int, ...]
+    y: tuple[int, ...]
     weight: tuple[int, ...] = ()
-    y: tuple[int, ...] = ()
     has_bias: bool = False
 
 
@@ -65,7 +65,7 @@ def known_sizes(shape: Sequence[int]) -> tuple[int, ...]:
 def lone_conv_skip_reason(x: Tensor, weight: Tensor, bias: Tensor | None, y: Sequence[int]) -> str | None:
     if (tier := tier_of(x)) is None:
         return None
-    conv = "conv", known_sizes(x.shape), tuple(weight.shape), known_sizes(y), bias is not None
+    conv = "conv", known_sizes(x.shape), known_sizes(y), tuple(weight.shape), bias is not None
     setting = tier, is_channels_last(x, weight), torch.is_grad_enabled(), torch.compiler.is_compiling()
     return _lone_skip_reason(conv, setting)
 
@@ -132,9 +132,9 @@ def _conv_skip_reason(before: Sequence[Work], conv: Work, after: Sequence[Work],
 
 def _links_skip_reason(links: Sequence[Work], setting: Setting) -> str | None:
     """For links with no convolution of ours beside them."""
-    if setting.compiled:
+    if setting.compiled and "pool" not in _kinds(links):
         return "it has no convolution of ours to join, and Inductor can fuse it with more than we can"
-    if not _kinds(links) & {"batch_stats", "running_stats"}:
+    if not _kinds(links) & {"batch_stats", "running_stats", "pool"}:
         return "it has no convolution or BatchNorm to join"
     return _TOO_SMALL if 2 * _pass_time(links[0].x) < _SHORTEST else None
 

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from fusedlab.nn import heuristics
 from fusedlab.nn._support import fall_back
 from fusedlab.nn.conv import Conv1d, Conv2d, read_conv, uncached_fit
-from fusedlab.nn.heuristics import Piece, Setting, Work
-from fusedlab.nn.run_layers import Layer, activation_of, run_layers
+from fusedlab.nn.heuristics import Kind, Piece, Setting, Work
+from fusedlab.nn.run import Add, MaxPool
+from fusedlab.nn.run_checks import pool_of
+from fusedlab.nn.run_layers import Layer, activation_of, max_pool_of, run_layers
 from fusedlab.ops import chain
 from fusedlab.ops.layout import is_channels_last
 from fusedlab.ops.library import PLAIN_TENSORS
@@ -56,19 +58,21 @@ def _by_pytorch(x: Tensor, layers: Sequence[Layer]) -> Tensor:
     return x
 
 
-def _outline(layer: Layer) -> Any:
-    """All that the rule needs of a layer, as plain values."""
+def _outline(layer: Layer) -> tuple[Any, ...] | None:
+    """All that the rule needs of a layer, as plain values: its kind of work, and then its settings."""
     if isinstance(layer, _CONVS):
         # A parametrization must run only once, and a tensor subclass may not tell its shape.
         weight, bias = weight_and_bias(layer) if type(layer) in _PLAIN_CONVS else (None, None)
         if weight is None or type(weight) not in PLAIN_TENSORS:
             return None
-        return tuple(weight.shape), is_channels_last(weight), bias is not None, read_conv(layer)
+        return "conv", tuple(weight.shape), is_channels_last(weight), bias is not None, read_conv(layer)
     if isinstance(layer, _NORMS):
-        return "batch_stats" if layer.training or not layer.track_running_stats else "running_stats"
+        return ("batch_stats" if layer.training or not layer.track_running_stats else "running_stats",)
     if isinstance(layer, _DROPOUTS):
-        return "cut" if layer.training and layer.p else "none"
-    return "none" if isinstance(layer, nn.Identity) else "pointwise"
+        return ("cut" if layer.training and layer.p else "none",)
+    if pool := layer if isinstance(layer, MaxPool) else max_pool_of(layer):
+        return "pool", *pool
+    return ("add" if isinstance(layer, Add) else "none" if isinstance(layer, nn.Identity) else "activation",)
 
 
 @constant_when_compiled
@@ -80,22 +84,29 @@ def _pieces(shape: tuple[int, ...], outline: tuple[Any, ...], setting: tuple[Any
 
 
 def _cut(shape: tuple[int, ...], outline: tuple[Any, ...], plain_setting: tuple[Any, ...]) -> tuple[Piece, ...]:
-    whole = ((0, len(outline), None),)  # for a run that will raise, or fall back for a reason of its own
-    if None in outline:
-        return whole
     works, setting = [], Setting(*plain_setting)
     for layer in outline:
-        if not isinstance(layer, tuple):
-            works.append(Work(layer, shape))
-            continue
-        weight, channels_last, has_bias, settings = layer
-        try:
-            y = tuple(uncached_fit(settings, shape, torch.empty(weight, device="meta"), None).out_shape)
-        except RuntimeError:
-            return whole
-        works.append(Work("conv", shape, weight, y, has_bias))
-        shape, setting = y, setting._replace(channels_last=setting.channels_last or channels_last)
+        if layer is None or (work := _work(shape, *layer)) is None:
+            return ((0, len(outline), None),)  # the run will raise, or fall back for a reason of its own
+        works.append(work)
+        shape = work.y
+        if work.kind == "conv" and layer[2]:
+            setting = setting._replace(channels_last=True)
     return heuristics.pieces(tuple(works), setting)
+
+
+def _work(x: tuple[int, ...], kind: Kind, *settings: Any) -> Work | None:
+    try:
+        if kind == "conv":
+            weight, _, has_bias, of_conv = settings
+            y = uncached_fit(of_conv, x, torch.empty(weight, device="meta"), None).out_shape
+            return Work(kind, x, tuple(y), weight, has_bias)
+        if kind == "pool":
+            pool = pool_of(*settings) if len(x) == settings[-1] + 2 else None
+            return None if pool is None else Work(kind, x, tuple(pool.output_shape(x)))
+    except RuntimeError:
+        return None
+    return Work(kind, x, x)
 
 
 _cached_cut = functools.lru_cache(PLANS)(_cut)

@@ -20,7 +20,7 @@ from fusedlab.nn.fusion.rewriting import Findings, is_plain, rewrite
 from fusedlab.nn.fusion.steps import Untraceable, literal, names_in
 from fusedlab.nn.fusion.tracing import Trace, only_chains, trace
 from fusedlab.nn.linear import linear_scale_norm
-from fusedlab.nn.run import Add
+from fusedlab.nn.run import Add, MaxPool
 from fusedlab.runtime.torch_internals import children_of, constant_when_compiled
 
 # It takes any arguments, as the class's `forward` may come to take others.
@@ -148,6 +148,7 @@ _NAMESPACE: dict[str, Any] = {
     "inf": math.inf,
     "nan": math.nan,
     "Add": Add,
+    "MaxPool": MaxPool,
     "run_what_pays": run_what_pays,
     "linear_scale_norm": linear_scale_norm,
     "children_of": children_of,

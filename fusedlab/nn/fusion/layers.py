@@ -7,7 +7,7 @@ from torch import nn
 from fusedlab.nn.fusion.steps import Name, Step
 from fusedlab.ops import chain
 
-Kind = Literal["conv", "norm", "activation", "add", "identity", "dropout", "linear", "scale"]
+Kind = Literal["conv", "norm", "activation", "add", "pool", "identity", "dropout", "linear", "scale"]
 
 
 class Layer(NamedTuple):
@@ -17,11 +17,16 @@ class Layer(NamedTuple):
     in_place: bool = False
     link: str = ""  # an activation, as a chain names it
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in self.arguments.items() if name != "input"}
+
 
 _MODULES: dict[Kind, tuple[type[nn.Module], ...]] = {
     "conv": (nn.Conv1d, nn.Conv2d),
     "norm": (nn.BatchNorm1d, nn.BatchNorm2d),
     "activation": tuple(activation.module for activation in chain.ACTIVATIONS.values()),
+    "pool": (nn.MaxPool1d, nn.MaxPool2d),
     "identity": (nn.Identity,),
     "dropout": (nn.Dropout, nn.Dropout1d, nn.Dropout2d),
     "linear": (nn.Linear,),
@@ -29,10 +34,13 @@ _MODULES: dict[Kind, tuple[type[nn.Module], ...]] = {
 
 # By a function's or a method's bare name: its kind, its label, and its parameters after `input`.
 _CONV = "weight bias stride padding dilation groups"
+_POOL = "kernel_size stride padding dilation ceil_mode return_indices"
 _FUNCTIONS: dict[str, tuple[Kind, str, str]] = {
     "conv1d": ("conv", "Conv1d", _CONV),
     "conv2d": ("conv", "Conv2d", _CONV),
     "batch_norm": ("norm", "BatchNorm", "running_mean running_var weight bias training momentum eps"),
+    "max_pool1d": ("pool", "MaxPool1d", _POOL),
+    "max_pool2d": ("pool", "MaxPool2d", _POOL),
     "add": ("add", "residual", "other"),
     "mul": ("scale", "scale", "other"),
     "linear": ("linear", "Linear", "weight bias"),
@@ -74,6 +82,9 @@ def _of_function(step: Step) -> Layer | None:
     if kind == "activation":
         link = chain.link_of_call(chain.ACTIVATIONS[bare].function, arguments)
         return None if link is None else Layer(kind, label, arguments, in_place, link)
+    if kind == "pool":
+        arguments["rank"] = 1 if bare == "max_pool1d" else 2
+        return Layer(kind, label, arguments) if arguments.pop("return_indices", False) is False else None
     if kind == "add" and not all(isinstance(arguments.get(key), Name) for key in ("input", "other")):
         return None
     return Layer(kind, label, arguments, in_place)

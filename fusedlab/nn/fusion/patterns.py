@@ -3,10 +3,12 @@
 A run is a straight line of layers, each of which is the only reader of the one before. It is replaced by one call,
 which stands where its last step stood. There are two kinds:
 
-- convolutions, BatchNorms, activations and residual additions, in any order, with any dropout or identity in between;
+- convolutions, BatchNorms, activations and residual additions, in any order, with any dropout or identity in between,
+  and a max pool after any BatchNorm or activation;
 - a linear layer, a scale and a BatchNorm.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -22,8 +24,8 @@ _LINEAR = ["linear", "scale", "norm"]
 _NO_SIDE_EFFECTS = (
     *("getattr", "operator.getitem", "operator.neg", "operator.add", "operator.sub", "operator.mul"),
     *("operator.truediv", ".size", ".item", ".view", ".reshape", ".unsqueeze", ".flatten", ".mean", ".exp"),
-    *(".contiguous", "torch.exp", "torch.cat", "torch.nn.functional.pad", "torch.nn.functional.interpolate"),
-    *(f"torch.nn.functional.{kind}_pool{rank}d" for kind in ("max", "avg") for rank in (1, 2)),
+    *("in_layout", "torch.exp", "torch.cat", "torch.nn.functional.pad", "torch.nn.functional.interpolate"),
+    *("torch.nn.functional.avg_pool1d", "torch.nn.functional.avg_pool2d"),
 )
 
 
@@ -135,6 +137,9 @@ class Finder:
             fits = layer.kind == _LINEAR[len(run.members)]
         elif layer.kind == "add":  # otherwise a run on its other side may do more with it
             fits = run.has_work and run.kinds[-1] != "add"
+        elif layer.kind == "pool":  # its kernel applies the links before it, unless one is an addition
+            waiting = set(itertools.takewhile(lambda kind: kind not in ("conv", "pool"), reversed(run.kinds)))
+            fits = run.has_work and bool(waiting & {"norm", "activation"}) and "add" not in waiting
         else:
             fits = layer.kind in (*_FIRST, *_IDLE)
         names, first, second = run.members[-1].results, layer.arguments["input"], layer.arguments.get("other")

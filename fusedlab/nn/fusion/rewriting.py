@@ -7,8 +7,9 @@ from torch import nn
 from fusedlab.nn._support import child_fallback_reason
 from fusedlab.nn.fusion.layers import Layer
 from fusedlab.nn.fusion.patterns import Finder, Member, Run, describe
-from fusedlab.nn.fusion.steps import Name, Step, names_in
+from fusedlab.nn.fusion.steps import Name, Step, literal, names_in
 from fusedlab.nn.fusion.tracing import Trace
+from fusedlab.nn.run import MaxPool, pool_fallback_reason
 from fusedlab.nn.run_layers import layer_fallback_reason
 
 
@@ -53,6 +54,9 @@ def _refusal(step: Step, layer: Layer) -> str | None:
         if getattr(step.module, "padding_mode", "zeros") != "zeros":
             return "the fused kernels pad with zeros"
         return layer_fallback_reason(step.module)
+    if layer.kind == "pool":
+        is_fixed = not names_in(layer.settings)
+        return pool_fallback_reason(MaxPool(**layer.settings)) if is_fixed else "its window is known only at run time"
     if layer.kind in ("conv", "norm", "linear", "dropout"):
         return "fuse takes that layer only as a module"
     return None
@@ -64,6 +68,8 @@ def _call(run: Run, owns_input: bool) -> list[Step]:
         if member.layer.kind == "add":
             steps.append(Step(Name(f"_add{member.step.result.text}"), "Add", (member.operand, member.layer.in_place)))
             layers.append(steps[-1].result)
+        elif member.layer.kind == "pool" and member.step.module is None:
+            layers.append(Name(f"MaxPool(**{literal(member.layer.settings)})"))
         elif member.step.module is not None or member.layer.link:
             layers.append(member.layer.link or Name(member.step.target))
     return [*steps, Step(run.members[-1].step.result, "run_what_pays", (run.input, tuple(layers), owns_input))]

@@ -127,7 +127,7 @@ def test_resnet_has_every_layer_fused(capsys):
     first = "fused Conv2d -> BatchNorm2d"
     block = f"{first} -> ReLU -> Conv2d -> BatchNorm2d + residual -> ReLU"
     outcomes = list(fuse_and_report(ResNet(width=4), capsys).values())
-    assert outcomes == [f"{first} -> ReLU", block, block, *[block, first, block] * 3]
+    assert outcomes == [f"{first} -> ReLU -> MaxPool2d", block, block, *[block, first, block] * 3]
 
 
 def test_a_replaced_convolution_keeps_its_identity_and_hooks(usual):
@@ -192,3 +192,16 @@ def test_a_pickle_follows_its_class_as_that_is_now(monkeypatch):
 def test_only_a_module_can_be_fused():
     with pytest.raises(TypeError, match="not a function"):
         fusedlab.fuse(preactivated)
+
+
+def test_dropout_costs_only_its_own_link_and_only_in_training(capsys):
+    norm, relu, conv = Unit().body
+    model, x = nn.Sequential(norm, relu, nn.Dropout(0.5), nn.Identity(), conv), torch.randn(3, 4, 12)
+    twin = copy.deepcopy(model)
+    assert fuse_and_report(model, capsys) == {"0": "fused BatchNorm1d -> ReLU -> Dropout -> Identity -> Conv1d"}
+    for training in (True, False, True):
+        with SIMULATOR.running() as log, torch.no_grad(), torch.random.fork_rng():
+            y = model.train(training)(x)
+        torch.testing.assert_close(y, twin.train(training)(x))
+        assert "conv_tiled" in kernels_in(log) and not log.fallbacks
+        assert any("Relu" in launch.kernel for launch in log.launches) == training  # else the convolution applies it

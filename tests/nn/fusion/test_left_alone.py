@@ -5,7 +5,7 @@ import random
 
 import pytest
 import torch
-from support.cases import Unit
+from support.cases import Unit, kernels_in
 from support.written import Written, fuse_and_report
 from torch import nn
 
@@ -95,7 +95,7 @@ def test_the_children_of_such_a_model_are_still_fused(capsys):
     assert report["norm"].startswith("fused") and report["unit.body.0"].endswith("residual")
     with fusedlab.simulate("sm_75"), fusedlab.record() as log:
         torch.testing.assert_close(model(x), twin(x))
-    assert [launch.kernel for launch in log.launches].count("batchnorm_update") == 2
+    assert kernels_in(log).count("batchnorm_update") == 2
 
 
 class Causal(nn.Conv1d):

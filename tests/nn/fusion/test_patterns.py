@@ -4,6 +4,7 @@ PyTorch runs the links here, so no kernel is compiled.
 """
 
 import copy
+import itertools
 
 import pytest
 import torch
@@ -16,6 +17,9 @@ from torch import nn
 from torch.nn import functional as F
 
 import fusedlab
+from fusedlab.nn import heuristics
+from fusedlab.nn.fusion import choice
+from fusedlab.nn.fusion.backend import layout
 
 MODULES = {
     "ReLU": nn.ReLU(inplace=True),
@@ -89,7 +93,7 @@ STATEMENTS = [
     *["{0} = {1}.relu()", "{0} = F.gelu({1})", "{1}.tanh_()", "{0} = F.elu({1}, inplace=True)", "{0} = self.act({1})"],
     *["{0} = {1} + {2}", "{0} = torch.add({2}, other={1})", "{1} += {2}", "{1}.add_({2})"],
     *["{0} = self.drop({1})", "{0} = self.same({1})", "self.act({1})", "{1}.mul_(2)", "{0} = {1}[:]", "{0} = {1}"],
-    *["{0} = {1}.flatten(2).view({1}.shape)", "{0} = F.max_pool2d({1}, 3, 1, 1)"],
+    *["{0} = {1}.flatten(2).view({1}.shape)", "{0} = F.max_pool2d({1}, 3, 1, 1)", "{0} = F.max_pool2d({1}.relu(), 1)"],
 ]
 
 
@@ -104,22 +108,36 @@ def programs(draw):
     return [*lines, f"return {names[-1]}, {draw(st.sampled_from(['x', *names]))}"]
 
 
-def any_model(lines, training):
-    children = {"act": nn.ReLU(inplace=True), "drop": nn.Dropout(0.5), "same": nn.Identity()}
-    return written(lines, 2, **children).train(training)
+def assert_same_however_cut(lines, training, left, prepare):
+    """The rule leaves the links at the places in `left`, and the backend chooses channels_last."""
+
+    def pieces(run, _):
+        stretches = itertools.groupby(range(len(run)), left.__contains__)
+        return [((places := list(each))[0], places[-1] + 1, "left" * is_left or None) for is_left, each in stretches]
+
+    children = {"act": nn.ReLU(inplace=True), "drop": nn.Dropout2d(0.5), "same": nn.Identity()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(heuristics, "tier_of", lambda _: "wgmma")
+        patch.setattr(heuristics, "pieces", pieces)
+        patch.setattr(choice, "_cached_cut", choice._cut)
+        patch.setattr(layout, "inductor_chooses_channels_last", layout.convolutions)
+        assert_same(written(lines, 2, **children).train(training), prepare, torch.randn(2, 2, 3, 3).double())
+
+
+PLACES = st.sets(st.integers(0, 5), max_size=2)
 
 
 @settings(max_examples=100)
-@given(programs(), st.booleans())
-def test_any_program_does_the_same_after_fuse(lines, training):
-    assert_same(any_model(lines, training), fusedlab.fuse, torch.randn(2, 2, 3, 3).double())
+@given(programs(), st.booleans(), PLACES)
+def test_any_program_does_the_same_after_fuse(lines, training, left):
+    assert_same_however_cut(lines, training, left, fusedlab.fuse)
 
 
 @settings(max_examples=20, phases=[Phase.generate])  # each is a compile, too slow to shrink
-@given(lines=programs(), training=st.booleans())
-def test_any_program_does_the_same_on_the_backend(lines, training, no_kernels):
+@given(lines=programs(), training=st.booleans(), left=PLACES)
+def test_any_program_does_the_same_on_the_backend(lines, training, left, no_kernels):
     torch.compiler.reset()
-    assert_same(any_model(lines, training), compiled, torch.randn(2, 2, 3, 3).double())
+    assert_same_however_cut(lines, training, left, compiled)
 
 
 def test_an_activation_is_named_as_the_end_of_a_run_only_if_it_is(no_kernels, capsys):
@@ -141,3 +159,11 @@ def test_the_caller_may_change_the_input_of_an_activation_that_does_not_keep_it(
         x += model(x)
         x.sum().backward()
     assert log.launches
+
+
+def test_a_run_stops_moving_past_a_layer_that_gains_a_hook(capsys):
+    model = written(["y = self.conv(x)", "return (self.norm(y + self.conv2(x)),)"])
+    assert fuse_and_report(model, capsys)["conv"] == "fused Conv1d + residual -> BatchNorm1d"
+    model.conv2.register_forward_pre_hook(lambda _, inputs: inputs[0].data.mul_(2))
+    twin, x = fusedlab.unfuse(copy.deepcopy(model)), torch.randn(2, 2, 5).double()
+    torch.testing.assert_close(model(x.clone()), twin(x.clone()))

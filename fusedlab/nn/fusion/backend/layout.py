@@ -5,13 +5,14 @@ cannot do that to our operators, and would transpose before and after each. So w
 """
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, fx
 
 from fusedlab.nn.fusion.backend.reading import Program, example, target_of
 from fusedlab.nn.fusion.layers import Layer, layer_of
+from fusedlab.ops.layout import is_channels_last, layout
 from fusedlab.runtime.torch_internals import version
 
 _CONVS = ("conv2d", "conv_transpose2d")
@@ -80,12 +81,34 @@ def copies_for_channels_last(program: Program) -> list[Copy] | None:
 
 def insert(copies: list[Copy]) -> None:
     made: dict[tuple[fx.Node, torch.memory_format], fx.Node] = {}
-    for reader, source, layout in copies:
-        if (source, layout) not in made:
+    for reader, source, wanted in copies:
+        if (source, wanted) not in made:
             with reader.graph.inserting_before(reader):
-                made[source, layout] = reader.graph.call_method("contiguous", (source,), {"memory_format": layout})
-            made[source, layout].meta.update(source.meta)
-        reader.replace_input_with(source, made[source, layout])
+                made[source, wanted] = reader.graph.call_function(in_layout, (source, wanted))
+            made[source, wanted].meta.update(source.meta)
+        reader.replace_input_with(source, made[source, wanted])
+
+
+class _ChangeLayout(torch.autograd.Function):
+    """Unlike `contiguous`, it also changes the gradient back, so the backward pass keeps to one layout as well."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, wanted: torch.memory_format) -> Tensor:
+        ctx.layout = layout(is_channels_last(x))
+        return x.contiguous(memory_format=wanted)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+        return dy.contiguous(memory_format=ctx.layout), None
+
+
+def in_layout(x: Tensor, wanted: torch.memory_format) -> Tensor:
+    return x if x.is_contiguous(memory_format=wanted) else cast(Tensor, _ChangeLayout.apply(x, wanted))
+
+
+def dense(x: Tensor) -> Tensor:
+    """Our operators would make this copy themselves, out of Inductor's sight."""
+    return x.contiguous(memory_format=layout(is_channels_last(x)))
 
 
 def returns_an_image(graph: fx.Graph) -> bool:

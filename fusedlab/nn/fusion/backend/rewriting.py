@@ -16,7 +16,7 @@ from fusedlab.nn.fusion.layers import Layer
 from fusedlab.nn.fusion.patterns import Finder, Member, Run, describe
 from fusedlab.nn.fusion.steps import Name, Step, names_in
 from fusedlab.nn.heuristics import Setting, Work
-from fusedlab.nn.run import Add, BatchNorm, Conv, Link, fallback_reason, run
+from fusedlab.nn.run import Add, BatchNorm, Conv, Link, MaxPool, fallback_reason, run
 from fusedlab.ops.layout import is_channels_last
 from fusedlab.ops.shipped import MOST_POSITIONS
 
@@ -25,6 +25,13 @@ _LINEAR = "cuBLAS makes the product, and Inductor fuses the scale into the Batch
 _LAYOUT = "Inductor would work in channels_last, and a step in place keeps us from doing the same"
 _TENSORS = ("input", "weight", "bias", "running_mean", "running_var", "other")
 _WORTH_A_LINE = ("conv", "norm")
+_LINKS: dict[str, Callable[..., Link]] = {
+    "conv": Conv,
+    "norm": BatchNorm,
+    "add": Add,
+    "pool": MaxPool,
+    "activation": str,
+}
 
 
 @dataclass
@@ -74,7 +81,7 @@ def _all_choices(program: Program, channels_last: bool) -> list[Choice]:
     choices = [choice for found in finder.runs() for choice in _choices(program, found, channels_last)]
     for step, reason in finder.refused.items():
         choices.append(Choice(program.place(step), [Member(step, finder.layers[step])], reason))
-    named = [choice for choice in choices if any(member.layer.kind in _WORTH_A_LINE for member in choice.members)]
+    named = [each for each in choices if not each.reason or any(m.layer.kind in _WORTH_A_LINE for m in each.members)]
     return sorted(named, key=lambda choice: program.node(choice.members[0].step))
 
 
@@ -114,14 +121,14 @@ def _refusal(program: Program, has_autocast: bool, step: Step, layer: Layer) -> 
         other = program.example(layer.arguments["other"])
         fits = isinstance(other, Tensor) and first_sizes(other.shape) == sizes[0]
         return None if fits and (other.dtype, other.device) == (x.dtype, x.device) else "its two sides are not alike"
-    if layer.kind not in _WORTH_A_LINE:
+    if layer.kind not in ("conv", "norm", "pool"):
         return None
     if x.dim() > 4:
         return "the kernels take one or two dimensions of positions"
     if max(math.prod(shape) // (shape[1] or 1) for shape in sizes if shape) > MOST_POSITIONS:
         return f"a channel holds more than {MOST_POSITIONS} values"
-    kind, settings = _recipe(program, Member(step, layer))
-    return fallback_reason(x, [kind(**{key: program.example(value) for key, value in settings.items()})])
+    arguments = {key: program.example(value) for key, value in _link_arguments(program, Member(step, layer)).items()}
+    return fallback_reason(x, [_LINKS[layer.kind](**arguments)])
 
 
 def _choices(program: Program, found: Run, channels_last: bool) -> list[Choice]:
@@ -145,31 +152,27 @@ def _work(program: Program, member: Member) -> Work:
         return first_sizes(program.example(name).shape) or ()
 
     kind, given = member.layer.kind, member.layer.arguments
+    x, y = sizes(member.source), sizes(member.step.result)
     if kind == "conv":
-        has_bias = given.get("bias") is not None
-        return Work("conv", sizes(given["input"]), sizes(given["weight"]), sizes(member.step.result), has_bias)
+        return Work("conv", x, y, sizes(given["weight"]), given.get("bias") is not None)
     if kind == "norm":
-        return Work("batch_stats" if given.get("training") else "running_stats", sizes(given["input"]))
-    return Work("none" if kind == "identity" else "pointwise", sizes(member.step.result))
+        return Work("batch_stats" if given.get("training") else "running_stats", x, y)
+    return Work(kind if kind in ("activation", "add", "pool") else "none", x, y)
 
 
-def _recipe(program: Program, member: Member) -> tuple[Callable[..., Link], dict[str, Any]]:
-    """The class of a member's link and its arguments, with names for tensors."""
-    settings = {key: value for key, value in member.layer.arguments.items() if key != "input"}
-    if member.layer.kind == "conv":
-        return Conv, settings
-    if member.layer.kind == "norm":
-        count = program.counts.get(program.node(member.step))
-        return BatchNorm, settings | ({"batches": Name(count.all_input_nodes[0].name)} if count else {})
-    return (Add, {"residual": member.operand}) if member.layer.kind == "add" else (str, {"object": member.layer.link})
-
-
-_KINDS = {kind.__name__: kind for kind in (Conv, BatchNorm, Add, str)}
+def _link_arguments(program: Program, member: Member) -> dict[str, Any]:
+    """Those of its class in `_LINKS`, with names for tensors."""
+    kind, settings = member.layer.kind, member.layer.settings
+    if count := program.counts.get(program.node(member.step)):
+        return settings | {"batches": Name(count.all_input_nodes[0].name)}
+    if kind == "activation":
+        return {"object": member.layer.link}
+    return {"residual": member.operand} if kind == "add" else settings
 
 
 def fused_run(x: Tensor, *recipes: tuple[str, dict[str, Any]]) -> Tensor:
     """A graph holds only plain values, so the links are made here. Inductor's tracer then sees our operators."""
-    return run(x, [_KINDS[kind](**settings) for kind, settings in recipes])
+    return run(layout.dense(x), [_LINKS[kind](**arguments) for kind, arguments in recipes])
 
 
 def _replace(program: Program, members: Sequence[Member]) -> None:
@@ -179,8 +182,11 @@ def _replace(program: Program, members: Sequence[Member]) -> None:
     old = [program.node(member.step) for member in members]
     for node in old:
         fix_settings(node)
-    recipes = [_recipe(program, member) for member in members if member.layer.kind != "identity"]
-    links = [(kind.__name__, {key: as_node(value) for key, value in settings.items()}) for kind, settings in recipes]
+    links = [
+        (member.layer.kind, {key: as_node(value) for key, value in _link_arguments(program, member).items()})
+        for member in members
+        if member.layer.kind in _LINKS
+    ]
     graph = old[0].graph
     with graph.inserting_after(old[-1]):
         new = graph.call_function(fused_run, (as_node(members[0].source), *links))
