@@ -43,7 +43,9 @@ class CapturedLaunch:
     def __init__(self, launcher: Launcher, values: Sequence[Any], slot_of: Callable[[Tensor | None], int]) -> None:
         pointers = [value for value in values if value is None or isinstance(value, Tensor)]
         self._launcher, self.index = launcher, values[0].get_device()
-        self._pick = operator.itemgetter(*map(slot_of, pointers))
+        first, *others = map(slot_of, pointers)
+        # With one index, `itemgetter` would give the item itself.
+        self._pick = operator.itemgetter(first, *others) if others else operator.itemgetter(slice(first, first + 1))
         if self.index < 0:
             self._shapes = [None if tensor is None else (tensor.shape, tensor.stride()) for tensor in pointers]
             self._rest = values[len(pointers) :]

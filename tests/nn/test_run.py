@@ -240,13 +240,34 @@ def test_a_compiled_run_has_epilogues_at_any_size(usual):
         assert log.launches and "batchnorm_normalize" not in kernels_in(log)
 
 
-def test_a_program_exported_for_inference_has_gradients(usual):
-    block, twin, x = case("run", usual.device)
+def test_a_program_that_a_release_exported_still_means_batchnorm_and_relu(usual):
+    block, twin, x = case("block", usual.device)
+    norm, conv, ops = block.norm, block.conv, torch.ops.fusedlab
+
+    def program(x):
+        table = ops.recall(norm.running_mean, norm.running_var, norm.weight.detach(), norm.bias.detach(), norm.eps)
+        of_norm = table, norm.weight, norm.bias, False, norm.eps
+        return ops.conv(x, conv.weight, conv.bias, None, *of_norm, True, [1, 1, 1, 1, 2, 2, 2, 0, 0], "conv")
+
     with usual.running():
-        with torch.no_grad():
-            exported = torch.export.export(block.eval(), (x,)).module()
-        got = step(exported, x)
-    assert_close(got["x.grad"], exact_step(twin.eval(), x)["x.grad"], 2 * usual.tolerance)
+        assert_same_step(step(block, x, program), exact_step(twin.eval(), x), usual.tolerance)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_a_run_compiles_and_exports_at_any_size(training, usual):
+    torch.compiler.reset()
+    block, twin, x = case("run", usual.device)
+    other, free = torch.randn(2, 4, 20, device=usual.device), dict.fromkeys((0, 2), torch.export.Dim.DYNAMIC)
+    with usual.running() as log:
+        if training:
+            program = torch.compile(block, fullgraph=True, dynamic=True, backend="aot_eager")
+            got = step(block, other, program)
+        else:
+            with torch.no_grad():  # and yet it has gradients
+                program = torch.export.export(block.eval(), (x,), dynamic_shapes=(free,)).module()
+            got = step(program, other)
+    assert log.launches
+    assert_same_step(got, exact_step(twin.train(training), other), usual.tolerance)
 
 
 def identity(channels=1):

@@ -11,7 +11,7 @@ from support.layers import assert_close
 
 import fusedlab
 from fusedlab.bench.plain import plain_twin
-from fusedlab.ops import replay
+from fusedlab.ops import replay, shipped
 from fusedlab.ops.batchnorm.launches import row_sums
 from fusedlab.ops.replay import replayed
 from fusedlab.runtime import launcher
@@ -116,6 +116,16 @@ def test_a_call_that_had_one_tensor_twice_is_replayed_only_for_that(device, monk
     assert [sums.item() for sums in run(x, 2 * x)] == [3, 6]
     monkeypatch.delattr(replay.ReplayCache, "capture")
     assert [sums.item() for sums in run(*[3 * x] * 2)] == [9, 9]
+
+
+def test_a_launch_with_one_pointer_is_replayed(device):
+    def zeros_like(x: torch.Tensor):
+        y = replay.empty(x, x.shape)
+        shipped.launcher("library/conv/clear.cu", "clear", 1, 256)(y, y.numel())
+        return y
+
+    run, x = replayed(zeros_like), torch.ones(5, device=device)
+    assert [run(x).tolist() for _ in range(2)] == [[0] * 5] * 2
 
 
 def doubled_first(x: torch.Tensor):
