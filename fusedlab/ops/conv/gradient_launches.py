@@ -8,9 +8,10 @@ from torch import Tensor
 from fusedlab.ops.batchnorm.launches import channel_sums
 from fusedlab.ops.conv import direct_plans, gradient_plans, phases, tiled_plans
 from fusedlab.ops.conv.geometry import Layer, Sizes
-from fusedlab.ops.conv.launches import describe, is_channels_last, layout, memory_of, plan, weight_memory
+from fusedlab.ops.conv.launches import describe, memory_of, plan, weight_memory
 from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient
 from fusedlab.ops.conv.tiers import convolution_tier, weight_gradient_tier
+from fusedlab.ops.layout import is_channels_last, layout
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS, ceil_div, launcher
 from fusedlab.ops.target import card_of

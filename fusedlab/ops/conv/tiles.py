@@ -25,6 +25,7 @@ _HIDDEN_SHARE = 0.3  # of a wgmma's cycles: the instructions that a consumer can
 _FEWEST_REPEATS = 2  # for the producer's single pass to save any
 _BARRIER_COST = 1  # of each stage, in slices
 _MOST_UNROLLED = 12  # slices: the time to compile grows with them
+_MOST_STEM_TERMS = 48  # of a step: a thread holds them all
 _TAPS_PER_ITERATION = 8  # of the loop over more taps than that
 
 
@@ -94,7 +95,7 @@ def _edit_lag(layer: Layer, tile: Tile) -> int:
     repeats = min(tile.taps, 1 + (tile.taps - 1) * layer.x.dilation / run)
     of_value = 1 + sum(_INSTRUCTIONS.get(link.name, _TRANSCENDENTAL) for link in links(layer.before))
     of_wgmma = 4 * of_value * repeats / tile.taps
-    pays = layer.before and repeats >= _FEWEST_REPEATS and of_wgmma > _HIDDEN_SHARE * cycles
+    pays = layer.before and tile.channels >= 8 and repeats >= _FEWEST_REPEATS and of_wgmma > _HIDDEN_SHARE * cycles
     return tile.stages // 2 - 1 if pays else 0
 
 
@@ -106,7 +107,7 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
     kept = _MOMENTS_BYTES * columns if layer.moments else 0
 
     def candidate(channels: int, taps: int) -> Tile:
-        weights_and_norm = channels * (taps * columns * (1 + split) + 4)
+        weights_and_norm = round_up(channels * taps, 8) * columns * (1 + split) + 4 * channels
         floats = weights_and_norm + window_floats(layer, channels, taps, positions, run=2 * slabs)
         unrolled = taps if taps <= _MOST_UNROLLED else _TAPS_PER_ITERATION
         return Tile(
@@ -130,6 +131,10 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
     def slices(tile: Tile) -> float:
         return layer.steps(tile.channels, tile.taps) * (tile.channels // 8 * tile.taps + _BARRIER_COST)
 
+    for taps in shared_taps(layer, positions) if layer.is_stem else ():  # its taps fill the slices
+        stem = candidate(layer.in_channels, taps)._replace(unrolled=taps)
+        if 1 < taps <= _MOST_STEM_TERMS // layer.in_channels and stem.stages >= 2:
+            return stem
     taps = next(taps for taps in shared_taps(layer, positions) if fits(candidate(8, taps)))
     return min(filter(fits, (candidate(channels, taps) for channels in (32, 16, 8))), key=slices)
 

@@ -11,21 +11,23 @@ from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes, WeightLayout
 from fusedlab.ops.conv.plans import Convolve, Operands, Table, made
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
-from fusedlab.ops.shipped import Divisor, Launch, ceil_div, constants, launcher
+from fusedlab.ops.shipped import Divisor, Launch, ceil_div, constants, launcher, round_up
 from fusedlab.runtime.gpu import Card
 
 Pack = Callable[[Tensor, Table], tuple[Tensor, Tensor | None]]
 
 _THREADS = 256
 _PIPELINE_THREADS = 3 * 128  # a producer warpgroup and two consumers
+_NARROW = 48  # output channels: so few products cannot hide the masks' arithmetic
 _FEWEST_BUSY = 0.9  # of the blocks, once each keeps to its own columns for their moments. Else a second pass is cheaper
 
 
 def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, split: bool) -> Convolve:
-    shape = ConvShape(sizes, layer.x)
+    narrow = layer.is_stem or layer.out_channels <= _NARROW
+    shape = ConvShape(sizes, layer.x, zeros=narrow and not layer.before)
     tile = tiles.forward_tile(layer, shape.positions, card.multiprocessors, split)
     if tile.shares > 1:
-        return _shared_depth(layer, sizes, weights, tile)
+        return _shared_depth(layer, sizes, shape, weights, tile)
     if tile.edit_lag:
         layer = layer._replace(adds_input=False)
     row_tiles, column_tiles = ceil_div(shape.positions, tile.positions), layer.column_tiles(tile.columns)
@@ -46,9 +48,9 @@ def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, s
     return run
 
 
-def _shared_depth(layer: Layer, sizes: Sizes, weights: WeightLayout, tile: tiles.Tile) -> Convolve:
+def _shared_depth(layer: Layer, sizes: Sizes, shape: ConvShape, weights: WeightLayout, tile: tiles.Tile) -> Convolve:
     """A block takes one share of one tile's depth, and another launch adds the shares up and runs the epilogue."""
-    shape, pack = ConvShape(sizes, layer.x), packing(layer, tile, weights)
+    pack = packing(layer, tile, weights)
     grid = ceil_div(shape.positions, tile.positions) * layer.column_tiles(tile.columns), tile.shares
     raw = layer._replace(bias=False, adds_input=False, moments=False, after="")
     multiply = pipelined("library/conv/wgmma.cu", "conv_wgmma", grid, raw, tile)
@@ -83,7 +85,8 @@ def packing(layer: Layer, tile: tiles.Tile, weights: WeightLayout) -> Pack:
     plain = layer._replace(bias=False, adds_input=False, moments=False, before="", after="")  # one kernel serves all
     of_tile = {"columns": tile.columns, "channels": tile.channels, "taps": tile.taps, "split": tile.split}
     file, types = "library/conv/wgmma_pack.cu", plain.definition() + constants("Tile", of_tile)
-    floats = layer.column_tiles(tile.columns) * tile.columns * layer.steps(tile.channels, 1) * tile.channels
+    depth = layer.steps(tile.channels, tile.taps) * round_up(tile.channels * tile.taps, 8)
+    floats = layer.column_tiles(tile.columns) * tile.columns * depth
     blocks = ceil_div(floats, 4 * _THREADS)
 
     def run(weight: Tensor, table: Table) -> tuple[Tensor, Tensor | None]:

@@ -25,7 +25,9 @@ struct PackedWeights {
   using Columns = ColumnTile<Layer, Tile::COLUMNS>;
   using Steps = Step<Layer, Tile::CHANNELS, Tile::TAPS>;
 
-  static constexpr int SLICES = Tile::CHANNELS / SLICE * Tile::TAPS;  // of a step. Each is 8 channels of one tap.
+  // A slice is 8 channels of one tap, but see `StemTerm`.
+  static constexpr bool IS_STEM = Tile::CHANNELS < SLICE;
+  static constexpr int SLICES = ceil_div(Tile::CHANNELS * Tile::TAPS, SLICE);  // of a step
   static constexpr int PART_FLOATS = SLICES * SLICE * Tile::COLUMNS;
   static constexpr int STEP_FLOATS = (Tile::SPLIT ? 2 : 1) * PART_FLOATS;  // in 3xTF32 the low parts come first
 
@@ -42,27 +44,31 @@ struct PackedWeights {
       rest /= count;
       return digit;
     };
-    const int column_in_eight = take(8), half = take(2), tap_x = take(Layer::X::TAPS), tap_y = take(Layer::Y::TAPS);
+    const int column_in_eight = take(8), half = take(2);
+    const int in_row = take(IS_STEM ? Steps::PER_ROW * SLICES : Layer::X::TAPS), tap_y = take(Layer::Y::TAPS);
+    const int tap_x = IS_STEM ? in_row / SLICES * Tile::TAPS : in_row;  // of a stem, the step's first
     const int column = take(Tile::COLUMNS / 8) * 8 + column_in_eight;
-    const int first_channel = take(Steps::PER_TAP * Tile::CHANNELS / SLICE) * SLICE;
+    const int first_channel = take(ceil_div(Steps::PER_TAP * Tile::CHANNELS, SLICE)) * SLICE;
     const Columns columns{int(rest)};
     if (columns.index >= Columns::COUNT) return;
 
     // Terms 0 to 3 stand for the even channels and 4 to 7 for the odd, so a thread's two terms are adjacent channels.
+    const int slice = IS_STEM ? in_row % SLICES : first_channel % Tile::CHANNELS / SLICE * Tile::TAPS + tap_x % Tile::TAPS;
     const int out = channel_of<Layer>(column);
     Vector<4> high;
     Vector<4> low;
 #pragma unroll
     for (int term = 0; term < 4; ++term) {
-      const int in = first_channel + 2 * term + half;
-      const bool exists = columns.has(out) && in < Layer::IN_CHANNELS;
+      const StemTerm<Layer, Tile::CHANNELS, Tile::TAPS> of_stem{unsigned(slice * SLICE + 2 * term + half)};
+      const int in = IS_STEM ? of_stem.channel() : first_channel + 2 * term + half;
+      const int tap = IS_STEM ? tap_x + of_stem.tap() : tap_x;
+      const bool exists = columns.has(out) && (IS_STEM ? of_stem.exists() : in < Layer::IN_CHANNELS);
       const float value =
-          exists ? weight_of<Layer>(weight, weights, columns.group(), columns.in_group(out), in, tap_y, tap_x) : 0;
+          exists ? weight_of<Layer>(weight, weights, columns.group(), columns.in_group(out), in, tap_y, tap) : 0;
       high[term] = round_to_tf32(value);
       low[term] = low_part(value);
     }
 
-    const int slice = first_channel % Tile::CHANNELS / SLICE * Tile::TAPS + tap_x % Tile::TAPS;
     float* target = packed + step_offset(columns, Steps::of(first_channel, tap_y, tap_x));
     target += slice * SLICE * Tile::COLUMNS + operand_index(4 * half, column);
     if constexpr (Tile::SPLIT) store(target, low);

@@ -19,6 +19,17 @@ struct ColumnTile {
   }
 };
 
+// A stem has too few input channels to fill the 8 terms of an instruction. So the terms of its step are all pairs of
+// channel and tap, in the order of the input's memory.
+template <class Layer, int CHANNELS, int TAPS>
+struct StemTerm {
+  unsigned index;
+
+  __device__ bool exists() const { return index < CHANNELS * TAPS; }
+  __device__ int channel() const { return (Layer::CHANNELS_LAST ? index : index / TAPS) % CHANNELS; }
+  __device__ int tap() const { return (Layer::CHANNELS_LAST ? index / CHANNELS : index) % TAPS; }
+};
+
 // One step of the depth: CHANNELS input channels by TAPS neighbouring taps of one kernel row. Taps change fastest,
 // so that an input is used again while it is still in the cache. With the channels last, channels change fastest.
 template <class Layer, int CHANNELS, int TAPS>

@@ -77,11 +77,27 @@ struct WgmmaConv {
       const float value = EDITED ? raw : activate(raw, stage.norm[own_pair() + channel]);
       return in_bounds(row, first_tap + slice % TAPS) ? value : 0;
     };
-    const float* weights = stage.weights + first_tap * SLICE * Tile::COLUMNS;
+    add_slices<SLICES_PER_TAP * TAPS>(product, input, stage.weights + first_tap * SLICE * Tile::COLUMNS);
+  }
+
+  // The same for a stem's whole stage. Each lane of a quad has other taps, so it loads single floats.
+  template <class InBounds>
+  __device__ static void add_stem(Product& product, const Stage& stage, InBounds in_bounds) {
+    const auto input = [&](int slice, int row, int half) {
+      const StemTerm<Layer, Tile::CHANNELS, Tile::TAPS> term{unsigned(slice * SLICE + own_pair() + half)};
+      const float raw = stage.inputs.at(term.channel(), term.tap(), threadIdx.x / 4 * RUN, row);
+      const float value = activate(raw, stage.norm[term.channel()]);
+      return term.exists() && in_bounds(row, term.tap()) ? value : 0;
+    };
+    add_slices<Weights::SLICES>(product, input, stage.weights);
+  }
+
+  template <int SLICES, class Input>
+  __device__ static void add_slices(Product& product, Input input, const float* weights) {
     if constexpr (Tile::SPLIT) {
-      product.template add_split<SLICES_PER_TAP * TAPS, Tile::IN_FLIGHT>(input, weights);
+      product.template add_split<SLICES, Tile::IN_FLIGHT>(input, weights);
     } else {
-      product.template add<SLICES_PER_TAP * TAPS, Tile::IN_FLIGHT>(input, weights);
+      product.template add<SLICES, Tile::IN_FLIGHT>(input, weights);
     }
   }
 
@@ -135,11 +151,15 @@ struct WgmmaConv {
         return !MASKED || (in_rows && X::in_bounds(own[row].x, step.first_tap_x() + tap, shape.width));
       };
       pipeline.consume([&](const Stage& stage) {
+        if constexpr (Weights::IS_STEM) {
+          add_stem(product, stage, in_bounds);
+        } else {
 #pragma unroll 1
-        for (int tap = 0; tap < Tile::TAPS - REMAINDER; tap += Tile::UNROLLED) {
-          add_taps<Tile::UNROLLED>(product, stage, tap, in_bounds);
+          for (int tap = 0; tap < Tile::TAPS - REMAINDER; tap += Tile::UNROLLED) {
+            add_taps<Tile::UNROLLED>(product, stage, tap, in_bounds);
+          }
+          if constexpr (REMAINDER > 0) add_taps<REMAINDER>(product, stage, Tile::TAPS - REMAINDER, in_bounds);
         }
-        if constexpr (REMAINDER > 0) add_taps<REMAINDER>(product, stage, Tile::TAPS - REMAINDER, in_bounds);
         if constexpr (Layer::ADDS_INPUT) add_input(product, stage, step, columns);
       });
       meanwhile(step);

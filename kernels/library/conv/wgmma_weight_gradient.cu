@@ -98,7 +98,7 @@ class WgmmaWeightGradient {
 #pragma unroll
     for (int own = 0; own < Product::OWN_ROWS; ++own) {
       const Row row = own_row(own);
-      if (own * QUADS + quad() >= ROWS || !step.has(row.channel)) continue;
+      if (own * ALL_QUADS + quad() >= ROWS || !step.has(row.channel)) continue;
       const int channel = step.first_channel() + row.channel;
       const int tap = (step.tap_y() + row.tap_y) * Layer::X::TAPS + step.first_tap_x() + row.tap_x;
       float* target = filters + (channel / ABREAST * TAPS + tap) * ABREAST + channel % ABREAST;
@@ -112,8 +112,8 @@ class WgmmaWeightGradient {
  private:
   using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS, true>;
   static constexpr int TAPS = Tile::TAPS_Y * Tile::TAPS_X, ROWS = TAPS * Tile::CHANNELS;
-  static constexpr int QUADS = CONSUMERS * WARPGROUP / 4;
-  static_assert(ROWS <= QUADS * Product::OWN_ROWS, "each (tap, channel) needs a row");
+  static constexpr int ALL_QUADS = CONSUMERS * WARPGROUP / 4;
+  static_assert(ROWS <= ALL_QUADS * Product::OWN_ROWS, "each (tap, channel) needs a row");
 
   struct Row {
     int channel, tap_y, tap_x;
@@ -125,11 +125,11 @@ class WgmmaWeightGradient {
   // Rows past the last repeat an earlier one, and are never stored.
   __device__ static Row own_row(int own) {
     const auto row_of = [](int channel, int tap) { return Row{channel, tap / Tile::TAPS_X, tap % Tile::TAPS_X}; };
-    if constexpr (Tile::CHANNELS % QUADS == 0) {  // then the taps are constants, which take no registers
-      const int first = own * QUADS % ROWS;
+    if constexpr (Tile::CHANNELS % ALL_QUADS == 0) {  // then the taps are constants, which take no registers
+      const int first = own * ALL_QUADS % ROWS;
       return row_of(first % Tile::CHANNELS + quad(), first / Tile::CHANNELS);
     }
-    const int row = (own * QUADS + quad()) % ROWS;
+    const int row = (own * ALL_QUADS + quad()) % ROWS;
     return Tile::CHANNELS < 8 && !Layer::CHANNELS_LAST ? row_of(row / TAPS, row % TAPS) : row_of(row % Tile::CHANNELS, row / Tile::CHANNELS);
   }
 

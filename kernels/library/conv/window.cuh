@@ -80,7 +80,7 @@ struct alignas(16) Window {
 
   // The input under `tap` of position `position + ahead`, where only `ahead` is known at compile time.
   __device__ float at(int channel, int tap, int position, int ahead) const {
-    static_assert(RUN == 1, "runs are padded apart, so offsets across them do not add");
+    static_assert(RUN == 1 || CHANNELS < 8, "runs are padded apart, so offsets across them do not add");
     const float* first = &values[index(channel, SKEW + tap * X::DILATION + position * STRIDE)];
     return first[index(0, ahead * STRIDE)];
   }
