@@ -10,12 +10,12 @@ from fusedlab.ops.shipped import Divisor
 
 CHANNELS = st.integers(1, 3000)
 AXES = st.builds(Axis, st.integers(1, 130), st.integers(1, 3), st.integers(1, 1000), st.integers(0, 500), st.none())
+CHAINS = st.sampled_from(["", "norm relu", "gelu norm"])
+LAYERS = st.builds(Layer, AXES, AXES, st.just(1), CHANNELS, CHANNELS, before=CHAINS, after=CHAINS)
 
 
 @settings(max_examples=300)
-@given(
-    st.builds(Layer, AXES, AXES, st.just(1), CHANNELS, CHANNELS, st.booleans(), st.booleans()), st.integers(1, 10**6)
-)
+@given(LAYERS, st.integers(1, 10**6))
 def test_every_layer_has_tiles_within_hoppers_shared_memory(layer, positions):
     for tile in (tiles.forward_tile(layer, positions, 132, split) for split in (False, True)):
         assert tile.stages >= 2 and tile.shared_bytes <= 227 * 1024
