@@ -46,7 +46,7 @@ def printed_by_samples(page):
 
 
 def test_the_readmes_samples_run():
-    assert re.search("conv_tiled.*fused.*instructions", printed_by_samples("README.md"), re.DOTALL)
+    assert re.search("conv_mma.*fused.*instructions", printed_by_samples("README.md"), re.DOTALL)
 
 
 def test_the_readmes_diagnosis_is_real():

@@ -111,14 +111,14 @@ def test_any_large_convolution(tier, case):
 def test_three_split_products_reach_fp32_and_keep_infinities(tier, device):
     conv, x = Conv2d(24, 20, 3, padding=1, precision="tf32x3"), torch.randn(1, 24, 5, 9)
     log = assert_matches_pytorch(conv, x, Target(device, tier), tolerance=5e-6)
-    assert tier in log.launches[1].kernel.lower()
+    assert log.launches[1].kernel.startswith("conv_mma" if tier == "wmma" else "conv_wgmma")
     x[0, 3, 2, 4] = torch.inf
     assert_matches_pytorch(conv, x, Target(device, tier), tolerance=5e-6, backward=False)
 
 
 @pytest.mark.parametrize(
     ("arch", "switch", "expected"),
-    [("sm_75", "tf32", "Fp32"), ("sm_80", "tf32", "Wmma"), ("sm_90a", "tf32", "wgmma"), ("sm_90a", "ieee", "Fp32")],
+    [("sm_75", "tf32", "Fp32"), ("sm_80", "tf32", "conv_mma"), ("sm_90a", "tf32", "wgmma"), ("sm_90a", "ieee", "Fp32")],
 )
 def test_the_tier_follows_the_card_and_the_switch(arch, switch, expected):
     torch.backends.cudnn.conv.fp32_precision = switch

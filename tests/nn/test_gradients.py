@@ -15,7 +15,7 @@ def parts_of(log):
     """Which of the backward pass's four jobs were launched."""
     jobs = {"weight": "_weight_gradient", "norm": "batchnorm_gradient_sums", "x": "batchnorm_input_gradient"}
     found = {job for job, mark in jobs.items() for kernel in kernels_in(log) if mark in kernel}
-    return found | ({"activation"} if {"conv_tiled", "conv_wgmma"} & set(kernels_in(log)) else set())
+    return found | ({"activation"} if {"conv_tiled", "conv_mma", "conv_wgmma"} & set(kernels_in(log)) else set())
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import fusedlab
 from fusedlab.bench.plain import plain_twin
 from fusedlab.ops.target import card_of, require_tier
 
-ARCH_OF_TIER = {"fp32": "sm_75", "wmma": "sm_80", "wgmma": "sm_90a"}
+ARCH_OF_TIER = {"fp32": "sm_75", "wmma": "sm_86", "wgmma": "sm_90a"}
 EXACT, TF32 = 2e-5, 2e-3
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from fusedlab.ops.batchnorm.launches import channel_sums
-from fusedlab.ops.conv import direct_plans, gradient_plans, phases, tiled_plans
+from fusedlab.ops.conv import direct_plans, gradient_plans, mma_plans, phases, tiled_plans
 from fusedlab.ops.conv.geometry import Layer, Sizes
 from fusedlab.ops.conv.launches import describe, memory_of, plan, weight_memory
 from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient
@@ -93,5 +93,6 @@ def _weight_gradient_plan(layer: Layer, sizes: Sizes, tier: str, card: Card) -> 
         return direct_plans.weight_gradient(layer, sizes, card)
     if tier == "wgmma":
         return gradient_plans.weight_gradient(layer, sizes, card)
-    tier = "wmmax3" if tier == "wgmmax3" else tier  # wgmma has no split gradient
-    return tiled_plans.weight_gradient(layer, sizes, tier, card)
+    if tier != "fp32":  # wgmma has no split gradient
+        return mma_plans.weight_gradient(layer, sizes, card, split=tier != "wmma")
+    return tiled_plans.weight_gradient(layer, sizes, card)

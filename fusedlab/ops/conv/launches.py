@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from fusedlab.ops.conv import direct_plans, tiled_plans, wgmma_plans
+from fusedlab.ops.conv import direct_plans, mma_plans, tiled_plans, wgmma_plans
 from fusedlab.ops.conv.geometry import Axis, Layer, Sizes, WeightLayout
 from fusedlab.ops.conv.plans import Convolve, Operands, Table
 from fusedlab.ops.conv.tiers import convolution_tier
@@ -84,7 +84,9 @@ def plan(layer: Layer, sizes: Sizes, strides: tuple[int, ...], transposed: bool,
         return direct_plans.convolution(layer, sizes, strides, card)
     if tier in ("wgmma", "wgmmax3"):
         return wgmma_plans.convolution(layer, sizes, weights, card, split=tier == "wgmmax3")
-    return tiled_plans.convolution(layer, sizes, weights, tier, card)
+    if tier in ("wmma", "wmmax3"):
+        return mma_plans.convolution(layer, sizes, weights, card, split=tier == "wmmax3")
+    return tiled_plans.convolution(layer, sizes, weights, card)
 
 
 @functools.lru_cache(PLANS)

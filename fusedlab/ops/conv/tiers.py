@@ -6,6 +6,9 @@ from fusedlab.runtime.gpu import Card
 
 _FEWEST_COLUMNS = 8  # that are worth a matrix tile
 _FEWEST_ROUNDED = 4  # input channels, for TF32 to be used
+# The A100, Hopper and the B200 and B300, where three TF32 products are quicker than one in FP32. An RTX card's tensor
+# cores multiply TF32 at once or twice its FP32 rate.
+_FAST_TF32 = {(8, 0), (9, 0), (10, 0), (10, 3)}
 
 
 def convolution_tier(layer: Layer, card: Card, precision: str) -> str:
@@ -14,7 +17,8 @@ def convolution_tier(layer: Layer, card: Card, precision: str) -> str:
         return weight_gradient_tier(layer, card, precision)
     if layer.out_channels < _FEWEST_COLUMNS:
         return "direct"
-    return "fp32" if weight_gradient_tier(layer, card, precision) == "fp32" else choose_tier(card, "tf32x3")
+    splits = card.capability in _FAST_TF32 and weight_gradient_tier(layer, card, precision) != "fp32"
+    return choose_tier(card, "tf32x3") if splits else "fp32"
 
 
 def weight_gradient_tier(layer: Layer, card: Card, precision: str) -> str:

@@ -1,6 +1,6 @@
-"""The tiles and launches of the FP32 and WMMA tiers."""
+"""The tiles and launches of the FP32 tier."""
 
-from typing import NamedTuple
+import math
 
 from torch import Tensor
 
@@ -11,56 +11,44 @@ from fusedlab.ops.shipped import ceil_div, launcher, round_up
 from fusedlab.runtime.gpu import Card
 
 _TILE_ROWS = 128  # of library/gemm/tiled.cuh, and its threads
+_WIDTHS = (64, 32)
+_DEPTH = 16
 _PACK_THREADS = 256
+_BLOCKS_FOR_MOMENTS = 12  # for each multiprocessor. These are whole waves, whether it holds 1, 2, 3 or 4 at once
 
 
-class Product(NamedTuple):
-    """A product of library/gemm/tiled.cuh."""
-
-    tier: str
-    depth: int
-    columns: int
-
-    def definition(self) -> str:
-        if self.tier == "fp32":
-            return f'#include "library/gemm/tiled_fp32.cuh"\nusing Fp32 = TiledFp32<{self.depth}, {self.columns}>;\n'
-        arguments = f"{self.depth}, {self.columns}, {str(self.tier == 'wmmax3').lower()}"
-        return f'#include "library/gemm/tiled_wmma.cuh"\nusing {self.name} = TiledWmma<{arguments}>;\n'
-
-    @property
-    def name(self) -> str:
-        return {"fp32": "Fp32", "wmma": "Wmma", "wmmax3": "WmmaX3"}[self.tier]
+def count_parts(layer: Layer, row_tiles: int, column_tiles: int, card: Card) -> int:
+    """The blocks that share a column's tiles. Each leaves its own moments, and one warp must merge a channel's."""
+    most = max(1, _BLOCKS_FOR_MOMENTS * card.multiprocessors // column_tiles)
+    return min(row_tiles, most) if layer.moments else row_tiles
 
 
-def _product(layer: Layer, tier: str) -> Product:
-    depth = 16 if round_up(layer.in_channels, 8) % 16 == 0 else 8
-    return Product(tier, depth, cheapest_columns(layer, (128, 64, 32) if tier == "wmma" else (64, 32)))
+def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card) -> Convolve:
+    depth = 4 if layer.in_channels <= 4 else math.gcd(round_up(layer.in_channels, 8), _DEPTH)
+    columns, shape = cheapest_columns(layer, _WIDTHS), ConvShape(sizes)
+    column_tiles, file, types = layer.column_tiles(columns), "library/conv/tiled.cu", _types(layer, depth, columns)
+    steps = column_tiles * layer.steps(depth, 1)
+    parts = count_parts(layer, ceil_div(shape.positions, _TILE_ROWS), column_tiles, card)
+    pack = launcher(file, "pack_tiled<Layer, Fp32>", steps, _PACK_THREADS, types=types)
+    multiply = launcher(file, "conv_tiled<Layer, Fp32>", parts * column_tiles, _TILE_ROWS, types=types)
 
-
-def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, tier: str, card: Card) -> Convolve:
-    product, shape = _product(layer, tier), ConvShape(sizes)
-    types, column_tiles = layer.definition() + product.definition(), layer.column_tiles(product.columns)
-    steps = column_tiles * layer.steps(product.depth, 1)
-    blocks = ceil_div(shape.positions, _TILE_ROWS) * column_tiles
-    file = "library/conv/tiled.cu"
-    pack = launcher(file, f"pack_tiled<Layer, {product.name}>", steps, _PACK_THREADS, types=types)
-    multiply = launcher(file, f"conv_tiled<Layer, {product.name}>", blocks, _TILE_ROWS, types=types)
-
-    def run(given: Operands) -> None:
-        tables = made(given.before_table), made(given.after_table)
-        packed = empty(given.x, [steps * product.depth * product.columns])
+    def run(given: Operands) -> Tensor | None:
+        before, after = made(given.before_table), made(given.after_table)
+        packed = empty(given.x, [steps * depth * columns])
+        partials = empty(given.x, (layer.groups * layer.out_channels, parts, 4)) if layer.moments else None
         pack(given.weight, packed, weights)
-        multiply(given.x, packed, *tables, given.bias, given.residual, given.y, shape)
+        multiply(given.x, packed, before, given.bias, after, given.residual, given.y, partials, given.batches, shape)
+        return partials
 
     return run
 
 
-def weight_gradient(layer: Layer, sizes: Sizes, tier: str, card: Card) -> WeightGradient:
-    product, shape = _product(layer, tier)._replace(depth=16), ConvShape(sizes)
-    blocks = ceil_div(layer.in_channels * layer.taps, _TILE_ROWS) * layer.column_tiles(product.columns)
-    steps = ceil_div(shape.positions, product.depth)
+def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
+    columns, shape = cheapest_columns(layer, _WIDTHS), ConvShape(sizes)
+    blocks = ceil_div(layer.in_channels * layer.taps, _TILE_ROWS) * layer.column_tiles(columns)
+    steps = ceil_div(shape.positions, _DEPTH)
     shares = count_shares(blocks, 4 * card.multiprocessors, steps)
-    name, types = f"conv_tiled_weight_gradient<Layer, {product.name}>", layer.definition() + product.definition()
+    name, types = "conv_tiled_weight_gradient<Layer, Fp32>", _types(layer, _DEPTH, columns)
     launch = launcher("library/conv/tiled_weight_gradient.cu", name, (blocks, shares), _TILE_ROWS, types=types)
 
     def run(x: Tensor, dy: Tensor, table: Tensor | None) -> tuple[Tensor, None]:
@@ -69,3 +57,7 @@ def weight_gradient(layer: Layer, sizes: Sizes, tier: str, card: Card) -> Weight
         return add_shares(partials), None
 
     return run
+
+
+def _types(layer: Layer, depth: int, columns: int) -> str:
+    return f"{layer.definition()}using Fp32 = TiledFp32<{depth}, {columns}>;\n"

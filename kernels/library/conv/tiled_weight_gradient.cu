@@ -1,10 +1,9 @@
-// The weight gradient as a matrix product, in FP32 or through WMMA: (input channel, tap) down, output channels across,
-// and positions as the depth. That depth is long and the result small, so `gridDim.y` blocks share it (split-K).
+// The weight gradient as a matrix product, in FP32: (input channel, tap) down, output channels across, and positions
+// as the depth. That depth is long and the result small, so `gridDim.y` blocks share it (split-K).
 #include "common/dependent_launch.cuh"
-#include "common/numerics.cuh"
 #include "library/batchnorm/coefficients.cuh"
 #include "library/conv/steps.cuh"
-#include "library/gemm/tiled.cuh"
+#include "library/gemm/tiled_fp32.cuh"
 
 // An operand whose terms are positions. Neighbouring threads take neighbouring positions, as those are neighbours in
 // memory. `read(pixel, line)` gives the value in one of the WIDTH rows or columns.
@@ -29,9 +28,9 @@ struct PositionOperand {
     }
   }
 
-  __device__ void store_shared(Operand<Product::DEPTH, WIDTH, Product::K_MAJOR>& tile) const {
+  __device__ void store_shared(Operand<Product::DEPTH, WIDTH>& tile) const {
 #pragma unroll
-    for (int nth = 0; nth < WIDTH / LINES_AT_ONCE; ++nth) tile.at(term(), line(nth)) = Product::prepare(registers[nth]);
+    for (int nth = 0; nth < WIDTH / LINES_AT_ONCE; ++nth) tile.at(term(), line(nth)) = registers[nth];
   }
 };
 

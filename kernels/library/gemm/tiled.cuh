@@ -1,5 +1,5 @@
-// The main loop of the FP32 and WMMA tiers. A block of 128 threads computes 128 rows by COLUMNS of a matrix product,
-// DEPTH terms at a time. The operands and the way to multiply them are plugged in.
+// The main loop of the FP32 tier. A block of 128 threads computes 128 rows by COLUMNS of a matrix product, DEPTH terms
+// at a time. The operands are plugged in, and tiled_fp32.cuh multiplies them.
 #pragma once
 
 #include "common/index.cuh"
@@ -8,28 +8,22 @@ constexpr int TILE_ROWS = 128;  // and as many threads
 constexpr int STRIP = 16;       // columns that the epilogue handles at once
 
 // A tile in shared memory: DEPTH terms (K) of WIDTH lines, which are rows of the left operand (A) or columns of the
-// right (B). If K_MAJOR, a line's terms are contiguous. The padding of 4 floats avoids bank conflicts.
-template <int DEPTH, int WIDTH, bool K_MAJOR>
-struct alignas(32) Operand {
-  static constexpr int RUN = K_MAJOR ? DEPTH : WIDTH;
-  static constexpr int PITCH = RUN + 4;
-  float runs[K_MAJOR ? WIDTH : DEPTH][PITCH];
+// right (B). The padding of 4 floats avoids bank conflicts.
+template <int DEPTH, int WIDTH>
+struct alignas(16) Operand {
+  float terms[DEPTH][WIDTH + 4];
 
-  __device__ float& at(int term, int line) { return K_MAJOR ? runs[line][term] : runs[term][line]; }
-  __device__ const float& at(int term, int line) const { return K_MAJOR ? runs[line][term] : runs[term][line]; }
-
-  // Of the element that comes `index`-th in memory, if the padding is left out.
-  __device__ static int term(int index) { return K_MAJOR ? index % RUN : index / RUN; }
-  __device__ static int line(int index) { return K_MAJOR ? index / RUN : index % RUN; }
+  __device__ float& at(int term, int line) { return terms[term][line]; }
+  __device__ const float& at(int term, int line) const { return terms[term][line]; }
 };
 
 template <class Product>
-using LeftTile = Operand<Product::DEPTH, TILE_ROWS, Product::K_MAJOR>;
+using LeftTile = Operand<Product::DEPTH, TILE_ROWS>;
 
 template <class Product>
-using RightTile = Operand<Product::DEPTH, Product::COLUMNS, Product::K_MAJOR>;
+using RightTile = Operand<Product::DEPTH, Product::COLUMNS>;
 
-using Strip = Operand<STRIP, TILE_ROWS, false>;
+using Strip = Operand<STRIP, TILE_ROWS>;
 
 // The epilogue reuses the operands' shared memory.
 template <class Product>
@@ -93,7 +87,9 @@ struct PackedOperand {
   }
 
   __device__ void store_shared(RightTile<Product>& tile) const {
-    for_each_vector([&](int nth, int index) { store(&tile.at(tile.term(index), tile.line(index)), registers[nth]); });
+    for_each_vector([&](int nth, int index) {
+      store(&tile.at(index / Product::COLUMNS, index % Product::COLUMNS), registers[nth]);
+    });
   }
 
  private:

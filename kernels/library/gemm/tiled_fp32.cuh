@@ -9,11 +9,8 @@ class TiledFp32 {
  public:
   static constexpr int DEPTH = DEPTH_;
   static constexpr int COLUMNS = COLUMNS_;
-  static constexpr bool K_MAJOR = false;
 
-  __device__ static float prepare(float operand) { return operand; }
-
-  __device__ void add(const Operand<DEPTH, TILE_ROWS, K_MAJOR>& left, const Operand<DEPTH, COLUMNS, K_MAJOR>& right) {
+  __device__ void add(const Operand<DEPTH, TILE_ROWS>& left, const Operand<DEPTH, COLUMNS>& right) {
 #pragma unroll 4
     for (int term = 0; term < DEPTH; ++term) {
       const Vector<4> rows[] = {load<4>(&left.at(term, row(0))), load<4>(&left.at(term, row(1)))};

@@ -17,7 +17,7 @@ def results(layer, x):
     return [y, x.grad, *(parameter.grad for parameter in layer.parameters())]
 
 
-@pytest.mark.parametrize(("arch", "product"), [("sm_75", None), ("sm_80", "wmma.mma"), ("sm_90a", "wgmma.mma_async")])
+@pytest.mark.parametrize(("arch", "product"), [("sm_75", None), ("sm_80", "mma.sync"), ("sm_90a", "wgmma.mma_async")])
 def test_a_training_step_of_the_residual_block(arch, product):
     layer, x = fusedlab.nn.DilatedResidualBlock(32, 3, 2), torch.randn(1, 32, 64)
     expected = results(copy.deepcopy(layer), x)
