@@ -24,14 +24,14 @@ from fusedlab.ops.target import card_of
 
 _FOLDER = "library/batchnorm/"
 _THREADS = 256
-_LINE, _WIDE = 32, 256  # columns of a block: one cache line, or eight
+_LINE, _WARP_WIDE, _WIDE = 32, 128, 256  # columns of a block: one cache line, four, or eight
 _BLOCKS_PER_MULTIPROCESSOR = 4
 _FEWEST_PER_BLOCK = 4096  # values: one chunk of loads
 _MOST_PER_BLOCK = 2**20  # values: a thread adds its own up one by one, which loses accuracy over a long run
 _CHANNELS_PER_BLOCK = 4  # of the kernels that give each channel a warp
 _MOST_PARTS_PER_WARP = 128  # of a channel. For more, a block merges them: each round of loads waits for the last.
 _SHORT_PLANE, _MANY_SAMPLES = 256, 32  # see `_reads_across`
-_SMALL_CHANNEL, _CACHED_CHANNEL = 2**14, 2**18  # values
+_TINY_CHANNEL, _SMALL_CHANNEL, _CACHED_CHANNEL = 2**12, 2**14, 2**18  # values
 _WELL_FILLED = 0.9  # of the waves of blocks
 
 
@@ -74,8 +74,8 @@ def suits_whole_channels(x: Tensor) -> bool:
 def whole_channel_plan(x: Tensor) -> Plan:
     samples, channels, length = _sizes(x)
     width = 4 if _are_aligned(x) and length % 4 == 0 else 1
-    # A multiprocessor takes two small channels at once, but only one large one, or they would not stay in L2.
-    threads = 512 if samples * length <= _SMALL_CHANNEL else 1024
+    # A multiprocessor takes several small channels at once, but only one large one, or they would not stay in L2.
+    threads = 128 if samples * length <= _TINY_CHANNEL else 512 if samples * length <= _SMALL_CHANNEL else 1024
     launch = launcher(_FOLDER + "whole_channel.cu", f"batchnorm_whole_channel<{width}, {threads}>", channels, threads)
     return Plan(NormShape(channels, samples * length, 1, Divisor(length)), launch)
 
@@ -90,7 +90,7 @@ def _plan(
         size = channels * length
         fold = _samples_per_row(samples, size) if folds else 1
         shape.rows, shape.columns, shape.sample_size = samples // fold, fold * size, Divisor(size)
-        columns = _columns_per_block(shape.columns, reduces)
+        columns = _columns_per_block(shape.columns, length, reduces)
         iterator = f"ColumnIterator<{4 if aligned and shape.columns % 4 == 0 else 1}, {columns}>"
         tiles, values = ceil_div(shape.columns, columns), shape.rows * columns
     else:
@@ -113,8 +113,10 @@ def _reads_across(samples: int, channels: int, length: int) -> bool:
     return length == 1 or (is_short and samples >= _MANY_SAMPLES)
 
 
-def _columns_per_block(columns: int, reduces: bool) -> int:
-    """Two blocks that write parts of one cache line are slow, so rows that are not whole lines are cut less often."""
+def _columns_per_block(columns: int, length: int, reduces: bool) -> int:
+    if length > 1 and columns % _WARP_WIDE == 0:  # the rows are long and few, so a narrow block would have little to do
+        return _WARP_WIDE
+    # Two blocks that write parts of one cache line are slow, so rows that are not whole lines are cut less often.
     return _WIDE if not reduces and columns % _LINE and columns > _WIDE else _LINE
 
 
