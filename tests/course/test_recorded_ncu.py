@@ -1,16 +1,16 @@
-"""Lesson 15 quotes Nsight Compute's stored readings."""
+"""Lesson 15 quotes a stored report of Nsight Compute."""
 
-import ast
-import json
+import re
 
-from support.course import LESSONS, code_cells
+import nbformat
+from support.course import LESSONS
 
 from benchmarks.predictions.subject import FOLDER
 
 
 def test_the_lesson_shows_what_was_recorded():
-    stored = json.loads((FOLDER / "measured" / "H100-limiters.json").read_bytes())
-    (cell,) = (cell for cell in code_cells(LESSONS[15]) if "\nrecorded = {" in cell.source)
-    shown = ast.literal_eval(ast.parse(cell.source).body[1].value)
-    units = ("DRAM", "L2 cache", "L1/shared memory", "issue slots")
-    assert shown == {name: [round(100 * stored[name][unit], 1) for unit in units] for name in shown}
+    stored = (FOLDER / "measured" / "H200-decibels.txt").read_text(encoding="utf-8")
+    (cell,) = (cell for cell in nbformat.read(LESSONS[15], 4).cells if "## Nsight Compute" in cell.source)
+    sections = re.search(r"```text\n(.*?)\n```", cell.source, re.DOTALL)[1].split("\n\n")
+    assert len(sections) == 4
+    assert all(section in stored for section in sections)

@@ -1,14 +1,11 @@
 """Lesson 11: keeping the tensor cores fed, with no bank conflicts and with two stages."""
 
-import torch
-from torch import Tensor
-
-from fusedlab.authoring import Answer, Exercise, Kernels, Slip, Technique, every_block
-from fusedlab.course.common import Outputs, blocks, kernels_of
+from fusedlab.authoring import Answer, Exercise, Slip, Technique
 from fusedlab.course.conv2d import tf32
 from fusedlab.course.conv2d.ladder import CONV2D_LADDER
 from fusedlab.course.conv2d.op import conv2d
-from fusedlab.course.conv2d.wmma import MANY_TILES, THREE_STEPS, TINY, WMMA_RANGE, launch_wmma
+from fusedlab.course.conv2d.wmma import MANY_TILES, THREE_STEPS, TINY, WMMA_RANGE
+from fusedlab.course.conv2d.wmma_launches import launch_async, launch_wmma
 
 
 def conflicts_in_loads(answer: Answer) -> float:
@@ -49,18 +46,6 @@ CONV2D_PITCHED = Exercise(
     ladder=CONV2D_LADDER,
     rung="WMMA, no conflicts",
 )
-
-
-def _rounded(values: Tensor) -> Tensor:
-    result = torch.empty_like(values)
-    round_all = kernels_of("lessons/11_feeding_the_tensor_cores/2_round_all.cu").round_all
-    with every_block():
-        round_all[blocks(values.numel(), 256), 256](values, result, values.numel())
-    return result
-
-
-def launch_async(kernels: Kernels, x: Tensor, weight: Tensor, padding: int) -> Outputs:
-    return launch_wmma(kernels, _rounded(x), _rounded(weight), padding)
 
 
 def loads_overlapping_copies(answer: Answer) -> float:

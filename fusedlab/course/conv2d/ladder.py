@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fusedlab.authoring import Ladder, Rung, calling
 from fusedlab.course.conv2d.op import case, conv2d
-from fusedlab.course.conv2d.other_layers import ONE_IMAGE_LADDER, STEM_LADDER
+from fusedlab.course.conv2d.other_layers import ONE_IMAGE_LADDER, PITCHES_LADDER, STEM_LADDER
 
 
 def _prepare_module(tier: str, x: Tensor, weight: Tensor, padding: int) -> Callable[[], Tensor]:
@@ -40,5 +40,5 @@ CONV2D_LADDER = Ladder(
         Rung("cuDNN, FP32", calling(conv2d)),
         Rung("cuDNN, TF32", calling(conv2d), tf32=True),
     ],
-    other_sizes=[STEM_LADDER, ONE_IMAGE_LADDER],
+    other_sizes=[STEM_LADDER, PITCHES_LADDER, ONE_IMAGE_LADDER],
 )

@@ -1,7 +1,13 @@
-"""Two more layers for lesson 11, each chosen so that one of its techniques meets the wait that it removes."""
+"""More layers for lesson 11, each chosen so that one of its techniques meets the wait that it removes."""
 
-from fusedlab.authoring import Ladder, Rung, calling
+import functools
+import re
+from dataclasses import replace
+
+from fusedlab.authoring import Kernels, Ladder, Rung, calling
 from fusedlab.course.conv2d.op import case, conv2d
+from fusedlab.course.conv2d.wmma_launches import launch_async
+from fusedlab.paths import KERNELS
 
 
 def _layer(name: str, batch: int, channels: tuple[int, int], side: int, taps: int, *exercises: str) -> Ladder:
@@ -20,7 +26,24 @@ def _layer(name: str, batch: int, channels: tuple[int, int], side: int, taps: in
     )
 
 
+@functools.cache
+def _without_pitches() -> Kernels:
+    source = (KERNELS / "lessons/11_feeding_the_tensor_cores/3_double_buffered.cu").read_text(encoding="utf-8")
+    return Kernels(re.sub(r"(_PITCH = \w+) \+ \d", r"\1", source))
+
+
+_UNPADDED = Rung(
+    "double-buffered, with conflicts",
+    calling(lambda **layer: launch_async(_without_pitches(), **layer)),
+    "step",
+    arch="sm_80",
+    lesson="11",
+)
+
 # Little to fetch for each multiply.
-STEM_LADDER = _layer("conv2d_stem", 16, (3, 64), 224, 3, "conv2d_wmma", "conv2d_pitched")
+STEM_LADDER = _layer("conv2d_stem", 16, (3, 64), 224, 7, "conv2d_wmma", "conv2d_pitched")
+PITCHES_LADDER = replace(
+    STEM_LADDER, name="conv2d_pitches", rungs=[_UNPADDED, *STEM_LADDER.rungs], exercises=["conv2d_double_buffered"]
+)
 # Each block has an SM to itself.
 ONE_IMAGE_LADDER = _layer("conv2d_one_image", 1, (1024, 1024), 7, 1, "conv2d_pitched", "conv2d_double_buffered")

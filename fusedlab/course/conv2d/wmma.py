@@ -17,12 +17,10 @@ from fusedlab.course.conv2d.op import (
     case,
     conv2d,
     gathering_slips,
-    one_block_per_tile,
     shape_of,
     sized,
 )
-
-ROWS, COLUMNS, DEPTH = 64, 128, 16  # as in the kernels, whose blocks have COLUMNS threads
+from fusedlab.course.conv2d.wmma_launches import COLUMNS, DEPTH, ROWS, launch_wmma
 
 
 def launch_gather(kernels: Kernels, x: Tensor, weight: Tensor, padding: int) -> Outputs:
@@ -159,11 +157,6 @@ WMMA_PRODUCT = Exercise(
 )
 
 
-def channels_last(weight: Tensor) -> Tensor:
-    return weight.permute(0, 2, 3, 1).contiguous()
-
-
-launch_wmma = one_block_per_tile("conv2d_wmma", (ROWS, COLUMNS), COLUMNS, channels_last)
 TINY = case(1, (2, 3), (3, 4), taps=(1, 2), padding=1, then=tf32.without_ties)
 THREE_STEPS = case(1, (2 * DEPTH + 1, 2), (2, 3), taps=(1, 1), padding=0, then=tf32.without_ties)
 MANY_TILES = case(2, (DEPTH + 1, ROWS + 3), (9, 10), taps=(2, 2), padding=2, then=tf32.without_ties)

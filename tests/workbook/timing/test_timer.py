@@ -21,7 +21,7 @@ from fusedlab.workbook.timing import measure, predicted, results, timer
 from fusedlab.workbook.timing.ladder import Rung, calling
 from fusedlab.workbook.timing.recording import RecordedLadder, Recording
 from fusedlab.workbook.workers import WorkerError
-from scripts import record_lessons
+from scripts import record_lessons, update_ladders
 
 SCALE_RELU, SCALE_RELU_LADDER = COURSE.exercise("scale_relu"), COURSE.ladder("scale_relu")
 PRETEND_MACHINE = {"card": "Pretend card"} | dict.fromkeys(("torch", "cudnn", "nvrtc", "date"), "0.1")
@@ -332,22 +332,21 @@ def test_times_from_another_machine_stay_out_of_a_run(pretend_card, monkeypatch)
     assert COURSE.recorded_times.read_bytes() == before
 
 
-def test_recording_prints_each_prediction_and_keeps_it_out_of_the_run(pretend_card, capsys):
+def test_each_recorded_step_is_published_with_its_prediction(pretend_card):
     calibrate_pretend_card()
     record_lessons.record([SCALE_RELU_LADDER], COURSE.recorded_times)
-    assert "fused: 123.0 us, predicted " in capsys.readouterr().out
-    assert "fused, predicted for the Pretend" in COURSE.recorded_times.with_suffix(".predicted.json").read_text()
-    assert {row.microseconds for row in Recording.load(COURSE.recorded_times).rows_of(SCALE_RELU_LADDER)} == {123}
+    step, *_, peer = update_ladders.times(Recording.load(COURSE.recorded_times), SCALE_RELU_LADDER)
+    assert step[:2] == ("fused", 123) and 1 < step[2] < 10  # the fixture makes it so small that only its launch counts
+    assert peer == ("torch.compile", 123, None)
 
 
-def test_the_standings_leave_out_the_library_and_wgmma_and_state_a_miss():
+def test_the_standings_leave_out_the_library_and_wgmma():
     recording, ladder = Recording.load(COURSE.recorded_times), COURSE.ladder("conv2d")
     times = {"WMMA": 400, "direct": 900, "wgmma and TMA": 50, "fusedlab.nn, WMMA": 60, "cuDNN, TF32": 100}
     rows = [results.Row(each.label, each.role, times.get(each.label)) for each in measure.rungs_of(COURSE, ladder)]
     recording.ladders["conv2d"] = RecordedLadder(ladder.sizes, rows)
-    lines = list(record_lessons.standings(recording))
-    assert 'conv2d on tensor cores: "WMMA" runs at 0.25x the speed of "cuDNN, TF32", which MISSES 0.5x' in lines
-    assert "conv1d in FP32: no time for any solution" in lines
+    (standing,) = update_ladders.standings(recording)
+    assert standing[1:] == ("WMMA", "cuDNN, TF32", 0.25)
 
 
 def test_recording_needs_a_gpu(pretend_card, monkeypatch):
