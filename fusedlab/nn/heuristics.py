@@ -19,13 +19,20 @@ from fusedlab.ops.target import choose_tier, held_tier
 from fusedlab.runtime import gpu
 from fusedlab.runtime.torch_internals import constant_when_compiled
 
-# A BatchNorm is named for its statistics. "cut" is dropout in training, and "none" is a layer that does nothing.
-Kind = Literal["conv", "batch_stats", "running_stats", "activation", "add", "pool", "cut", "none"]
+# A BatchNorm is named for its statistics. "skip" adds the run's own input, "cut" is dropout in training, and "none" is
+# a layer that does nothing.
+Kind = Literal["conv", "batch_stats", "running_stats", "activation", "add", "skip", "pool", "cut", "none"]
 Piece = tuple[int, int, str | None]  # of a run: where it starts and stops, and why it is left to PyTorch, if it is
 
 _BANDWIDTH = 3.6e6  # bytes in a microsecond
 # Operations in a microsecond, by tier: ours, and cuDNN's on a card of that tier.
-_RATES = {"wgmma": (300e6, 300e6), "wmma": (170e6, 240e6), "fp32": (30e6, 45e6)}
+_RATES = {"wgmma": (370e6, 370e6), "wmma": (200e6, 260e6), "fp32": (30e6, 45e6)}
+_STEP = 3.4, 3.7  # a forward and a backward pass, in forward passes: ours, and cuDNN's
+# How much longer than that ours take: with a stride, at most with a last wave that is partly idle, with one tap, on an
+# input as narrow as RGB, and with links to apply as they load.
+_STRIDED, _IDLE_WAVE, _ONE_TAP, _NARROW, _PROLOGUE = 1.35, 1.2, 1.15, 1.4, 1.1
+_WAVE = 132 * 256 * 128  # outputs: a tile for each multiprocessor
+_NARROW_CHANNELS = 8
 _SHORTEST = 15.0  # microseconds of a forward pass, under which Python's time to launch counts for more
 _TOO_SMALL = "it is so small that the time to launch it counts for more than its kernels"
 _USUAL_SIZE = 256
@@ -96,10 +103,13 @@ def _lone_skip_reason(conv: tuple[Any, ...], setting: tuple[Any, ...]) -> str | 
 def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
     """For each link."""
     ends = [-1, *(place for place, work in enumerate(run) if work.kind == "conv"), len(run)]
-    of_convs = {
-        place: _conv_skip_reason(run[before + 1 : place], run[place], run[place + 1 : after], setting)
-        for before, place, after in zip(ends, ends[1:], ends[2:], strict=False)
-    }
+    of_convs = {}
+    for before, place, after in zip(ends, ends[1:], ends[2:], strict=False):
+        conv, prologue, epilogue = run[place], run[before + 1 : place], run[place + 1 : after]
+        saved = _time_saved(prologue, conv, epilogue, setting)
+        if place == 0 and setting.backward and "skip" in _kinds(run):  # it adds the skip's gradient to its own
+            saved += 2 * _pass_time(conv.x)
+        of_convs[place] = _conv_skip_reason(prologue, conv, epilogue, saved, setting)
     reasons = [of_convs.get(place) for place in range(len(run))]
     for before, after in itertools.pairwise(ends):  # the links between two convolutions go with either that is taken
         links, beside = run[before + 1 : after], [of_convs[place] for place in (before, after) if place in of_convs]
@@ -108,26 +118,63 @@ def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
     return reasons
 
 
-def _conv_skip_reason(before: Sequence[Work], conv: Work, after: Sequence[Work], setting: Setting) -> str | None:
-    our_rate, their_rate = _RATES[setting.tier]
-    operations = 2 * math.prod(conv.y) * math.prod(conv.weight[1:])
-    traffic = _pass_time(conv.x) + _pass_time(conv.y)
-    ours, theirs = max(operations / our_rate, traffic), max(operations / their_rate, traffic)
-    if ours < _SHORTEST and (setting.compiled or not _kinds([*before, *after])):
+def _conv_skip_reason(
+    before: Sequence[Work], conv: Work, after: Sequence[Work], saved: float, setting: Setting
+) -> str | None:
+    if not math.prod(conv.y) * math.prod(conv.weight):
+        return "a tensor is empty"
+    if _product_time(conv, _RATES[setting.tier][0]) < _SHORTEST and (setting.compiled or not _kinds([*before, *after])):
         return _TOO_SMALL
-    if not setting.channels_last and math.prod(conv.weight[2:]) > 1:
-        theirs += 2 * traffic  # cuDNN changes the layout, and changes it back
-
-    # Inductor makes one kernel of the links on each side, as we do where they cannot be part of the convolution's.
-    saved = 2 * _pass_time(conv.x) if _kinds(before) else 0.0
-    if "batch_stats" in _kinds(after):
-        saved += _pass_time(conv.y)
-    elif (_kinds(after) and not setting.backward) or (conv.has_bias and not _kinds(after)):
-        saved += 2 * _pass_time(conv.y)
-    products = 3 if setting.backward else 1
-    if products * ours < products * theirs + saved:
+    groups = conv.x[1] // conv.weight[1]
+    if groups > 1 and conv.y[1] // groups < _NARROW_CHANNELS:  # the direct kernels, which need no tensor cores
+        return None
+    if _our_time(conv, before, setting) < _their_time(conv, setting) + saved:
         return None
     return f"PyTorch's kernels are no slower for {_sizes(conv.x)} with weights of {_sizes(conv.weight)}"
+
+
+def _our_time(conv: Work, before: Sequence[Work], setting: Setting) -> float:
+    waves, taps = math.prod(conv.y) / _WAVE, math.prod(conv.weight[2:])
+    handicaps = [
+        _STRIDED if math.prod(conv.x[2:]) > 1.5 * math.prod(conv.y[2:]) else 1,
+        min(math.ceil(waves) / waves, _IDLE_WAVE),
+        _ONE_TAP if taps == 1 else 1,
+        _NARROW if conv.weight[1] < _NARROW_CHANNELS and taps > 1 else 1,
+    ]
+    passes = (_STEP[0] if setting.backward else 1) * (_PROLOGUE if _is_prologue(before) else 1)
+    return passes * max(handicaps) * _product_time(conv, _RATES[setting.tier][0])
+
+
+def _their_time(conv: Work, setting: Setting) -> float:
+    """cuDNN's products want channels_last, so each transposes its operands and its result, if it has several taps."""
+    has_taps = math.prod(conv.weight[2:]) > 1
+    transposing = 0 if setting.channels_last else has_taps + setting.backward * (1 + has_taps)
+    passes = _STEP[1] if setting.backward else 1
+    return passes * _product_time(conv, _RATES[setting.tier][1]) + 2 * transposing * _traffic(conv)
+
+
+def _time_saved(before: Sequence[Work], conv: Work, after: Sequence[Work], setting: Setting) -> float:
+    """Links that no convolution takes in are one kernel, ours or Inductor's, which reads a tensor and writes it."""
+    if "batch_stats" in _kinds(after):
+        passes = 1 + 2 * conv.has_bias * (not setting.compiled)
+    elif _kinds(after) - {"add", "skip"}:
+        passes = 0 if setting.backward else 2
+    else:
+        passes = 2 if conv.has_bias or _kinds(after) else 0
+    return 2 * _is_prologue(before) * _pass_time(conv.x) + passes * _pass_time(conv.y)
+
+
+def _is_prologue(links: Sequence[Work]) -> bool:
+    return bool(_kinds(links)) and not _kinds(links) & {"add", "skip", "pool"}
+
+
+def _product_time(conv: Work, rate: float) -> float:
+    """Arithmetic and memory overlap, but not fully."""
+    return math.hypot(2 * math.prod(conv.y) * math.prod(conv.weight[1:]) / rate, _traffic(conv))
+
+
+def _traffic(conv: Work) -> float:
+    return _pass_time(conv.x) + _pass_time(conv.y)
 
 
 def _links_skip_reason(links: Sequence[Work], setting: Setting) -> str | None:

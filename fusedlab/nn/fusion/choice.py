@@ -34,7 +34,7 @@ def run_what_pays(x: Tensor, layers: Sequence[Layer], owns_input: bool) -> Tenso
         return run_what_pays(x, layers, False) if layers else x
     if not isinstance(x, Tensor) or (tier := heuristics.tier_of(x)) is None:
         return run_layers(x, layers)
-    outline = tuple([_outline(layer) for layer in layers])
+    outline = tuple([_outline(layer, x) for layer in layers])
     setting = tier, is_channels_last(x), torch.is_grad_enabled(), torch.compiler.is_compiling()
     for start, stop, reason in _pieces(heuristics.known_sizes(x.shape), outline, setting):
         if reason:
@@ -58,7 +58,7 @@ def _by_pytorch(x: Tensor, layers: Sequence[Layer]) -> Tensor:
     return x
 
 
-def _outline(layer: Layer) -> tuple[Any, ...] | None:
+def _outline(layer: Layer, x: Tensor) -> tuple[Any, ...] | None:
     """All that the rule needs of a layer, as plain values: its kind of work, and then its settings."""
     if isinstance(layer, _CONVS):
         # A parametrization must run only once, and a tensor subclass may not tell its shape.
@@ -72,7 +72,9 @@ def _outline(layer: Layer) -> tuple[Any, ...] | None:
         return ("cut" if layer.training and layer.p else "none",)
     if pool := layer if isinstance(layer, MaxPool) else max_pool_of(layer):
         return "pool", *pool
-    return ("add" if isinstance(layer, Add) else "none" if isinstance(layer, nn.Identity) else "activation",)
+    if isinstance(layer, Add):
+        return ("skip" if layer.residual is x else "add",)
+    return ("none" if isinstance(layer, nn.Identity) else "activation",)
 
 
 @constant_when_compiled

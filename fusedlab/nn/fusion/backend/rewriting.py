@@ -143,11 +143,11 @@ def _choices(program: Program, found: Run, channels_last: bool) -> list[Choice]:
     if (tier := heuristics.tier_of(x)) is None:
         return [choice(found.members, None)]
     setting = Setting(tier, y.dim() == 4 and (channels_last or is_channels_last(y)), y.requires_grad, compiled=True)
-    pieces = heuristics.pieces(tuple(_work(program, member) for member in found.members), setting)
+    pieces = heuristics.pieces(tuple(_work(program, member, found.input) for member in found.members), setting)
     return [choice(found.members[start:stop], reason) for start, stop, reason in pieces]
 
 
-def _work(program: Program, member: Member) -> Work:
+def _work(program: Program, member: Member, start: Name) -> Work:
     def sizes(name: Name) -> tuple[int, ...]:
         return first_sizes(program.example(name).shape) or ()
 
@@ -157,6 +157,8 @@ def _work(program: Program, member: Member) -> Work:
         return Work("conv", x, y, sizes(given["weight"]), given.get("bias") is not None)
     if kind == "norm":
         return Work("batch_stats" if given.get("training") else "running_stats", x, y)
+    if kind == "add" and member.operand == start:
+        return Work("skip", x, y)
     return Work(kind if kind in ("activation", "add", "pool") else "none", x, y)
 
 
