@@ -36,35 +36,44 @@ class Staging {
 
   __device__ long long channel_stride() const { return input_layout<Layer>(shape).channel_stride(); }
 
+  // The threads that go along `copies` slots: a power of two, of which more than three quarters have work.
+  __device__ static constexpr int threads_along(int copies) {
+    int threads = WARPGROUP;
+    while (threads > 8 && 4 * copies <= 3 * threads) threads /= 2;
+    return threads;
+  }
+
   // The general way: a thread copies many channels of each slot that it locates. To coalesce, SIDE_BY_SIDE
   // neighbouring threads go along the slots or, with the channels last, along one 32-byte sector of channels.
-  template <int WIDTH>
+  // A stage waits for its slowest warp, so a few slots that are left over are shared out afresh, from FIRST on.
+  template <int WIDTH, int FIRST = 0>
   __device__ void copy_slots(Inputs& inputs, Steps step, int thread) const {
     constexpr bool LAST = Layer::CHANNELS_LAST;
-    // More threads along the slots each locate fewer, but most of them would idle on a short window.
-    constexpr int COPIES = SLOTS / WIDTH, MOST_FOR_A_WARP = WARP * 3 / 2, MOST_FOR_8_THREADS = 8 * 3;  // of one channel
-    constexpr int ALONG_SLOTS = COPIES > MOST_FOR_A_WARP ? WARPGROUP : COPIES > MOST_FOR_8_THREADS ? WARP : 8;
+    constexpr int COPIES = (SLOTS - FIRST) / WIDTH;  // of one channel
+    constexpr int ALONG_SLOTS = threads_along(COPIES);
+    constexpr int END = LAST || COPIES < ALONG_SLOTS ? SLOTS : SLOTS - COPIES % ALONG_SLOTS * WIDTH;
     constexpr int ALONG_CHANNELS = Layer::IN_CHANNELS < 8 ? 2 : 8 / WIDTH;
     constexpr int SIDE_BY_SIDE = LAST ? ALONG_CHANNELS : ALONG_SLOTS;
     constexpr int SLOT_STRIDE = LAST ? WARPGROUP / SIDE_BY_SIDE : SIDE_BY_SIDE * WIDTH;
     constexpr int CHANNEL_STRIDE = LAST ? SIDE_BY_SIDE * WIDTH : WARPGROUP / SIDE_BY_SIDE;
     const int along = thread % SIDE_BY_SIDE * WIDTH;
-    const int first_slot = LAST ? thread / SIDE_BY_SIDE : along;
+    const int first_slot = LAST ? thread / SIDE_BY_SIDE : FIRST + along;
     const int first_channel = LAST ? along : thread / SIDE_BY_SIDE;
 
 #pragma unroll 3
-    for (int nth = 0; nth < ceil_div(SLOTS, SLOT_STRIDE); ++nth) {
+    for (int nth = 0; nth < ceil_div(END - FIRST, SLOT_STRIDE); ++nth) {
       const int slot = first_slot + nth * SLOT_STRIDE;
       const Source source = locate(slot, step);
       const float* input = source.input + first_channel * channel_stride();
       float* target = &inputs.values[Inputs::index(first_channel, slot)];
-      if (slot >= SLOTS) continue;
+      if ((END - FIRST) % SLOT_STRIDE != 0 && slot >= END) continue;
 #pragma unroll 16
       for (int ahead = 0; ahead < CHANNELS; ahead += CHANNEL_STRIDE, input += CHANNEL_STRIDE * channel_stride()) {
         if (CHANNELS % CHANNEL_STRIDE != 0 && first_channel + ahead >= CHANNELS) break;
         copy_async<WIDTH>(target + Inputs::index(ahead, 0), input, source.exists && step.has(first_channel + ahead));
       }
     }
+    if constexpr (END < SLOTS) copy_slots<WIDTH, END>(inputs, step, thread);
   }
 
   // Where a channel's slots lie side by side in memory, they are one copy by the copy engine: in the middle of a long

@@ -1,10 +1,11 @@
 // The epilogue: adds the bias to a warp's sums, applies the layer's chain, and stores the results.
 //
-// A thread holds RUN neighbouring positions, and a pair out of every 8 output channels. It finishes them a band of four
-// channels at a time, so that one band's stores, and the loads for the next, run while it computes.
+// A thread holds RUN neighbouring positions, and a pair out of every 8 output channels. It finishes them a band of
+// four channels at a time.
 // Stores are fastest when a warp's instruction fills whole sectors, so each layout has its own way.
 #pragma once
 
+#include "common/reduce.cuh"
 #include "library/conv/packed_weights.cuh"
 #include "library/gemm/warpgroup_product.cuh"
 
@@ -22,7 +23,7 @@ class Epilogue {
   using Columns = ColumnTile<Layer, Product::COLUMNS>;
   static constexpr int RUN = Product::OWN_ROWS;
   static constexpr int BAND = 4, BANDS = Product::OWN_COLUMNS / BAND;
-  static constexpr int RESIDUALS_AHEAD = 8 / RUN;  // bands. They come from DRAM, so as many as there are registers for
+  static constexpr int RESIDUALS_AHEAD = 8 / RUN;  // bands. As many as there are registers for
   static constexpr int KEPT = ceil_div(Product::OWN_COLUMNS, QUADS);
   static constexpr bool LOADS_RESIDUAL = Links::HAS_ADD && !Layer::ADDS_INPUT;
 
@@ -51,25 +52,23 @@ class Epilogue {
     write(tensors, [] {});
   }
 
-  // Leaves the results in the product too. With MOMENTS, `look()` sees them there before any is stored, since its
-  // shuffles would queue behind the stores.
+  // Leaves the results in the product too. With MOMENTS, `look()` sees them there before any is stored.
   template <class Look>
   __device__ void write(EpilogueTensors tensors, Look look) {
     load_parameters(tensors);
-    Parameters parameters[BANDS][BAND];
-    Band residuals[BANDS] = {};
-#pragma unroll
-    for (int band = -RESIDUALS_AHEAD; band < BANDS; ++band) {
-      const int next = band + 1, later = band + RESIDUALS_AHEAD;
-      if (LOADS_RESIDUAL && later < BANDS) load_band(later, tensors.residual, residuals[later]);
-      if (next >= 0 && next < BANDS) share_parameters(next, parameters[next]);
-      if (band >= 0) finish(band, parameters[band], residuals[band]);
-      if (band >= 0 && !Layer::MOMENTS) store_band(band, tensors.y);
-    }
-    if constexpr (Layer::MOMENTS) {
+    if constexpr (LOADS_RESIDUAL || Layer::MOMENTS) {  // their loads and shuffles would queue behind the stores
+      finish_all(tensors.residual);
       look();
 #pragma unroll
       for (int band = 0; band < BANDS; ++band) store_band(band, tensors.y);
+    } else {  // each band's stores drain while the next is computed
+      BandParameters next = share_parameters(0);
+#pragma unroll
+      for (int band = 0; band < BANDS; ++band) {
+        finish(band, next, {});
+        if (band + 1 < BANDS) next = share_parameters(band + 1);
+        store_band(band, tensors.y);
+      }
     }
   }
 
@@ -85,6 +84,7 @@ class Epilogue {
     float bias;
     Coefficients norm;
   };
+  using BandParameters = Array<Parameters, BAND>;
 
   // Which of the tile's channels a thread's `nth` column of `band` stands for.
   __device__ static int column(int band, int nth) {
@@ -104,7 +104,8 @@ class Epilogue {
     }
   }
 
-  __device__ void share_parameters(int band, Parameters (&shared)[BAND]) const {
+  __device__ BandParameters share_parameters(int band) const {
+    BandParameters shared;
 #pragma unroll
     for (int nth = 0; nth < BAND; ++nth) {
       const int own = band * BAND + nth;
@@ -113,10 +114,21 @@ class Epilogue {
       shared[nth].bias = Layer::BIAS ? fetch(bias) : 0;
       shared[nth].norm = Links::HAS_NORM ? Coefficients{fetch(norm.mean), fetch(norm.gain), fetch(norm.bias)} : norm;
     }
+    return shared;
+  }
+
+  __device__ void finish_all(const float* residual) {
+    Band residuals[BANDS] = {};
+#pragma unroll
+    for (int band = -RESIDUALS_AHEAD; band < BANDS; ++band) {
+      const int later = band + RESIDUALS_AHEAD;
+      if (LOADS_RESIDUAL && later < BANDS) load_band(later, residual, residuals[later]);
+      if (band >= 0) finish(band, share_parameters(band), residuals[band]);
+    }
   }
 
   // The bias comes last: tensor cores truncate, so sums that started from a large one would lose their low bits.
-  __device__ void finish(int band, const Parameters (&parameters)[BAND], Band residual) {
+  __device__ void finish(int band, const BandParameters& parameters, Band residual) {
     if (LOADS_RESIDUAL && transposes) transpose(residual);
 #pragma unroll
     for (int index = 0; index < RUN * BAND; ++index) {

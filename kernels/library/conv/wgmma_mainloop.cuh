@@ -123,7 +123,7 @@ struct WgmmaConv {
                                            Steps step) {
     if constexpr (!Layer::Epilogue::HAS_ADD || Layer::ADDS_INPUT) return;
     constexpr bool LAST = Layer::CHANNELS_LAST;
-    constexpr int SECTOR = 8, THREADS = CONSUMERS * WARPGROUP;
+    constexpr int SECTOR = 32, THREADS = CONSUMERS * WARPGROUP;
     constexpr int PER_STEP = ceil_div(Tile::POSITIONS * Tile::COLUMNS / SECTOR, THREADS * Steps::COUNT);
 #pragma unroll
     for (int nth = 0; nth < PER_STEP; ++nth) {
