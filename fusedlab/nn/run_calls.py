@@ -20,13 +20,14 @@ _MOST_STAGES_IN_A_REPLAY = 3
 
 def fused(tensors: list[Any], steps: tuple[Any, ...]) -> Tensor | str:
     """The output, or the reason to fall back."""
+    outcome: Any
     if needs_dispatcher(tensors[0]) or is_transformed():
         outcome = checked_links(tensors, steps)
     else:
         outcome = _replayed(*tensors, steps, torch.is_grad_enabled())
     if type(outcome) is tuple:
-        return with_gradient(list(outcome), *tensors)  # type: ignore[no-any-return]
-    return _by_operators(outcome, tensors) if type(outcome) is list else outcome  # type: ignore[return-value]
+        return with_gradient(list(outcome), *tensors)
+    return _by_operators(outcome, tensors) if type(outcome) is list else outcome
 
 
 def _by_operators(links: list[Link], tensors: list[Any]) -> Tensor:
@@ -36,20 +37,21 @@ def _by_operators(links: list[Link], tensors: list[Any]) -> Tensor:
         return differentiable(cut(links, True), tensors)
     stages = cut(links, keeps)
     if not keeps:
-        return launch(stages, tensors, keeps, bare=False)[0]  # type: ignore[no-any-return]
+        y: Tensor = launch(stages, tensors, keeps, bare=False)[0]
+        return y
     with torch.no_grad():
         launched = launch(stages, tensors, keeps, bare=False)
-    return with_gradient([*launched, stages, saved_slots(stages)], *tensors)  # type: ignore[no-any-return]
+    return with_gradient([*launched, stages, saved_slots(stages)], *tensors)
 
 
 @constant_when_compiled
 def _is_exporting() -> bool:
-    """Asked in earnest: where torch 2.11's Dynamo traces the question, its answer is always yes."""
+    """Not traced, since torch 2.11's Dynamo would answer yes under `torch.compile` too."""
     return torch.compiler.is_exporting()
 
 
 def _needs_gradient(tensors: Sequence[Any]) -> bool:
-    return torch.is_grad_enabled() and any([tensor is not None and tensor.requires_grad for tensor in tensors])  # noqa: C419 (for Dynamo)
+    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
 
 
 def _obstacle_to_replay(*arguments: Any) -> str | list[Link] | None:

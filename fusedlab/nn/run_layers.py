@@ -67,7 +67,7 @@ def run_layers(x: Tensor, layers: Sequence[Layer], precision: str | None = None)
             place = [each is dropout for each in layers].index(True)
             return run_layers(dropout(run_layers(x, layers[:place], precision)), layers[place + 1 :], precision)
         outcome = fused(tensors, tuple(steps)) if steps else x
-        return by_pytorch(outcome, x, layers, precision, run_layers) if type(outcome) is str else outcome
+        return by_pytorch(outcome, x, layers, precision, run_layers) if isinstance(outcome, str) else outcome
     return by_pytorch(str(layer_fallback_reason(layer)), x, layers, precision, run_layers)
 
 

@@ -20,6 +20,8 @@ from fusedlab.ops.run.stages import AddLink, ConvLink, NormLink, cut
 
 LINKS = {
     "conv": ConvLink(1, Geometry(), "conv", (128, 128, 1)),
+    "3x3": ConvLink(1, Geometry(), "conv", (128, 128, 3, 3)),
+    "depthwise": ConvLink(1, Geometry(groups=128), "conv", (128, 1, 3, 3)),
     "batch": NormLink(3, True, True, 0.1, 1e-5),
     "frozen": NormLink(3, False, False, 0.1, 1e-5),
     "add": AddLink(0),
@@ -34,6 +36,9 @@ LINKS = {
         ("conv frozen relu conv frozen add relu", True, ["conv", "norm relu conv", "norm add relu"]),
         ("conv gelu batch relu", False, ["conv gelu", "norm relu"]),
         ("batch relu conv add", True, ["norm relu conv add"]),
+        ("batch gelu 3x3", False, ["norm gelu conv"]),
+        ("batch relu 3x3", True, ["norm relu", "conv"]),
+        ("batch gelu depthwise", True, ["norm gelu conv"]),
         ("conv frozen frozen conv", False, ["conv norm", "norm conv"]),
         ("conv batch add relu conv", True, ["conv", "norm add relu", "conv"]),
         ("conv batch relu pool relu add pool", True, ["conv", "norm relu pool", "relu add", "pool"]),

@@ -32,7 +32,8 @@ def convolve(
     """`norm` is the one in `before`. `precision` is as `choose_tier` takes it."""
     adds_input = residual is x  # then one kernel adds both of x's gradients
     operands = x, weight, bias, None if adds_input else residual
-    return conv(*operands, *(norm or NO_NORM), adds_input, tuple(geometry), precision, before)
+    table, gain, shift, from_batch, eps = norm or NO_NORM
+    return conv(*operands, table, gain, shift, from_batch, eps, adds_input, tuple(geometry), precision, before)
 
 
 def reference(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Sequence[int]) -> Tensor:

@@ -5,7 +5,7 @@ connection carries back to the run's input can be added by the first stage's las
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -36,13 +36,13 @@ class FusedlabRun(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, launched: list[Any], *tensors: Any) -> Tensor:
         """`launched` holds what `launch` gave, the stages and their `saved_slots`. Autograd does not look in a list."""
-        y: Tensor
-        y, *kept, ctx.stages, ctx.slots = launched
+        y: Tensor = launched[0]
+        *kept, ctx.stages, ctx.slots = launched[1:]
         ctx.save_for_backward(*[tensors[slot] for slot in ctx.slots], *kept)
         return y
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         saved, stages, needs = ctx.saved_tensors, ctx.stages, ctx.needs_input_grad[1:]
         tensors: list[Any] = [None] * len(needs)
         for slot, tensor in zip(ctx.slots, saved, strict=False):
@@ -51,7 +51,7 @@ class FusedlabRun(torch.autograd.Function):
         return None, *(_by_pytorch if torch.is_grad_enabled() else _by_kernels)(dy, stages, tensors, kept, needs)
 
 
-with_gradient = bare_apply(FusedlabRun)  # under torch.func the modules have fallen back
+with_gradient: Callable[..., Tensor] = bare_apply(FusedlabRun)  # under torch.func the modules have fallen back
 
 
 def _by_kernels(
@@ -60,38 +60,60 @@ def _by_kernels(
     found: list[Any] = [None] * len(needs)
     earlier = len(needs)  # the slots before this one are the run's input and the earlier stages' tensors
     for place in reversed(range(len(stages))):
-        stage, (x, table, winners, taps) = stages[place], kept[place]
-        (text, norm, residual), conv, after, pool = stage
+        stage, of_stage = stages[place], kept[place]
         earlier = min([earlier, *stage.slots()])
-        for_x, from_batch = any(needs[:earlier]), norm is not None and norm.from_batch
-        for_norm = (False, False) if norm is None else needs[norm.slot : norm.slot + 2]
-        _send(dy, after.residual, found, needs)
-        x, bypass = (x, None) if place else (tensors[0], found[0])
-        dresidual = None
-        if conv is None:  # here and not in the operator, so that a compiler can fuse the copy with what made dy
-            dy = dy.contiguous(memory_format=layout(is_channels_last(x)))
-        if conv is not None:
-            wanted = for_x, *needs[conv.slot : conv.slot + 2], *for_norm
-            settings = from_batch, text, conv.geometry, conv.precision, wanted
-            gradients = convolution.gradients(dy, x, tensors[conv.slot], table, bypass, *settings)
-            dy, found[conv.slot], found[conv.slot + 1], dgain, dshift = gradients
-        elif pool is not None:
-            operands = dy, x, winners, taps, table
-            dy, dgain, dshift = pooling_op.gradients(*operands, from_batch, text, tuple(pool), for_x, any(for_norm))
-            dy = dy if bypass is None else dy + bypass
-        else:
-            wanted = for_x, residual is not None and needs[residual], *for_norm
-            operands = dy, x, stage.before.residual_in(tensors), table, bypass
-            dy, dresidual, dgain, dshift = batchnorm.chain_gradients(*operands, from_batch, text, wanted)
-        if norm is not None:
-            _send(dgain, norm.slot, found, needs)
-            _send(dshift, norm.slot + 1, found, needs)
+        for_x = any(needs[:earlier])
+        _send(dy, stage.after.residual, found, needs)
+        x, bypass = (of_stage.x, None) if place else (tensors[0], found[0])
+        dy, by_slot = _through_stage(stage, dy, x, of_stage, bypass, tensors, for_x, needs)
         if place == 0 and for_x:
             found[0] = dy
-        _send(dresidual, residual, found, needs)
+        for gradient, slot in by_slot:
+            _send(gradient, slot, found, needs)
         if not for_x:
             break
     return found
+
+
+def _through_stage(
+    stage: Stage,
+    dy: Tensor,
+    x: Tensor,
+    kept: Kept,
+    bypass: Tensor | None,
+    tensors: Sequence[Any],
+    for_x: bool,
+    needs: Sequence[bool],
+) -> tuple[Tensor | None, list[tuple[Tensor | None, int | None]]]:
+    """x's gradient plus `bypass`, and the other gradients with their slots."""
+    (chain, norm, residual), conv, _, pool = stage
+    from_batch = norm is not None and norm.from_batch
+    for_norm = (False, False) if norm is None else needs[norm.slot : norm.slot + 2]
+    by_slot: list[tuple[Tensor | None, int | None]] = []
+    if conv is None:  # here and not in the operator, so that a compiler can fuse the copy with what made dy
+        dy = dy.contiguous(memory_format=layout(is_channels_last(x)))
+    if conv is not None:
+        settings = (
+            from_batch,
+            chain,
+            conv.geometry,
+            conv.precision,
+            (for_x, *needs[conv.slot : conv.slot + 2], *for_norm),
+        )
+        dx, dweight, dbias, dgain, dshift = convolution.gradients(
+            dy, x, tensors[conv.slot], kept.table, bypass, *settings
+        )
+        by_slot += [(dweight, conv.slot), (dbias, conv.slot + 1)]
+    elif pool is not None:
+        operands = dy, x, kept.winners, kept.taps, kept.table
+        dx, dgain, dshift = pooling_op.gradients(*operands, from_batch, chain, tuple(pool), for_x, any(for_norm))
+        dx = dx if bypass is None else dx + bypass
+    else:
+        wanted = for_x, residual is not None and needs[residual], *for_norm
+        inputs = dy, x, stage.before.residual_in(tensors), kept.table, bypass
+        dx, dresidual, dgain, dshift = batchnorm.chain_gradients(*inputs, from_batch, chain, wanted)
+        by_slot += [(dresidual, residual)]
+    return dx, by_slot if norm is None else [*by_slot, (dgain, norm.slot), (dshift, norm.slot + 1)]
 
 
 def _send(gradient: Tensor | None, slot: int | None, found: list[Any], needs: Sequence[bool]) -> None:

@@ -106,9 +106,9 @@ def _convolution(
     """The output, and the table of the BatchNorm that is `measured` on it."""
     before, conv, after, _ = stage
     assert conv is not None
-    operands = x, *tensors[conv.slot : conv.slot + 2], after.residual_in(tensors)
+    operands = x, tensors[conv.slot], tensors[conv.slot + 1], after.residual_in(tensors)
     tables = table, _table(after, x, tensors, deferred=bare)
-    settings = before.text, after.text, tuple(conv.geometry), conv.precision
+    settings: tuple[Any, ...] = before.text, after.text, tuple(conv.geometry), conv.precision
     if measured is None:
         return (fused.fused_conv if bare else fused.fused_conv_op)(*operands, *tables, *settings), None
     measure = fused.fused_conv_and_stats if bare else fused.fused_conv_and_stats_op

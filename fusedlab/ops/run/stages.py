@@ -3,11 +3,19 @@
 A run's tensors are in one flat list, with its input first, and a link names its own by their first slot there.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from fusedlab.ops import chain as chains
 from fusedlab.ops.batchnorm.pooling import Pool
 from fusedlab.ops.conv.launches import Geometry
+from fusedlab.ops.shipped import ceil_div
+
+_FEWEST_COLUMNS, _TILE_COLUMNS = 8, 128  # output channels in a group: that get a matrix tile, and in a usual one
+_PIECEWISE_LINEAR = ("norm", "relu", "leaky_relu")
+# How often the weight gradient can apply a chain to an input in the time of one pointwise launch, on an H200.
+_MOST_CHEAP_USES, _MOST_COSTLY_USES = 4, 2
 
 
 class ConvLink(NamedTuple):
@@ -68,7 +76,7 @@ def cut(links: Sequence[Link], needs_gradient: bool) -> tuple[Stage, ...]:
     waiting = Chain()
     for link in links:
         if isinstance(link, ConvLink | Pool):
-            if waiting.text and not _suits_prologue(waiting, link):
+            if waiting.text and not _suits_prologue(waiting, link, needs_gradient):
                 stages.append(Stage(waiting))
                 waiting = Chain()
             stages.append(Stage(waiting, pool=link) if isinstance(link, Pool) else Stage(waiting, link))
@@ -91,8 +99,21 @@ def _suits_epilogue(stage: Stage, link: NormLink | AddLink | str, needs_gradient
     return _has_room(stage.after, link) and not (isinstance(link, NormLink) and link.from_batch)
 
 
-def _suits_prologue(chain: Chain, link: ConvLink | Pool) -> bool:
-    return chain.residual is None
+def _suits_prologue(chain: Chain, link: ConvLink | Pool, needs_gradient: bool) -> bool:
+    """A forward kernel can apply a chain once, as it stages. The weight gradient applies it for each tap and tile.
+
+    In one dimension few stages need a mask for the padding, so there a cheap chain always pays, and saves memory too.
+    """
+    if chain.residual is not None:
+        return False
+    if isinstance(link, Pool) or not needs_gradient:
+        return True
+    columns, taps = link.weight_shape[0] // link.geometry.groups, link.weight_shape[2:]
+    is_cheap = all(each.name in _PIECEWISE_LINEAR for each in chains.links(chain.text))
+    if columns < _FEWEST_COLUMNS or (is_cheap and len(taps) == 1):
+        return True
+    uses = math.prod(taps) * ceil_div(columns, _TILE_COLUMNS) / (link.geometry.stride_y * link.geometry.stride_x)
+    return uses <= (_MOST_CHEAP_USES if is_cheap else _MOST_COSTLY_USES)
 
 
 def _has_room(chain: Chain, link: NormLink | AddLink | str) -> bool:
