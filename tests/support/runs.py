@@ -95,7 +95,7 @@ def _exact_twin(line, device, rounds):
     return twin, near
 
 
-def assert_run_is_right(line, x, target, gradients=True, tolerance=None, call=None, calls=2):
+def assert_run_is_right(line, x, target, gradients=True, tolerance=None, calls=2):
     """Outputs, buffers and gradients, with no fallback. A second call, on another input, is replayed. Gives its log."""
     tolerance, exact_device = tolerance or 2 * target.tolerance, target.device if x.numel() > 100_000 else "cpu"
     twin, near = _exact_twin(line, exact_device, target.tier in ("wmma", "wgmma"))
@@ -108,7 +108,7 @@ def assert_run_is_right(line, x, target, gradients=True, tolerance=None, call=No
             expected = twin(exact_x)
             dy = torch.randn(expected.shape, device=target.device)
             with target.running() as log:
-                y = (call or line)(given)
+                y = line(given)
                 assert y.requires_grad == expected.requires_grad
                 if y.requires_grad:
                     y.backward(dy)

@@ -111,5 +111,6 @@ def _convolution(
     settings: tuple[Any, ...] = before.text, after.text, tuple(conv.geometry), conv.precision
     if measured is None:
         return (fused.fused_conv if bare else fused.fused_conv_op)(*operands, *tables, *settings), None
+    rates: tuple[Any, ...] = measured.momentum, measured.eps
     measure = fused.fused_conv_and_stats if bare else fused.fused_conv_and_stats_op
-    return measure(*operands, *tables, *_state(measured, tensors), *settings, measured.momentum, measured.eps)
+    return measure(*operands, *tables, *_state(measured, tensors), *settings, *rates)
