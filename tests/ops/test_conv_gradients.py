@@ -106,11 +106,9 @@ def test_phases_in_products_of_their_own_and_phases_with_no_taps(device, monkeyp
 
 @pytest.mark.parametrize("last", [False, True])
 def test_the_producer_rounds_dy_itself(last, device, monkeypatch):
-    choose = gradient_tiles.choose
-
-    def unpacked(*arguments):
-        tile, shares = choose(*arguments)
-        return tile._replace(packed=False), shares
+    def unpacked(layer, *_):
+        tile = next(tile for tile in gradient_tiles.candidates(layer) if tile.columns == (96 if last else 80))
+        return tile._replace(positions=64), 2
 
     monkeypatch.setattr(gradient_tiles, "choose", unpacked)
     geometry = Geometry(1, 2, 2, 1, 1, 1, 1, 1, 1)

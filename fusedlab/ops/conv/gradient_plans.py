@@ -16,7 +16,7 @@ from fusedlab.runtime.gpu import Card
 
 _PIPELINE_THREADS = 3 * 128
 _PACK_THREADS = 256
-_PACKED_PER_BLOCK = 2048  # positions
+_PACKED_PER_BLOCK = 512  # positions
 _MOST_PARTS = 256
 
 
@@ -25,6 +25,7 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
         sizes = Sizes(sizes.batch, 1, sizes.height * sizes.width, 1, sizes.height * sizes.width)
     shape = ConvShape(sizes, layer.x)
     tile, shares = gradient_tiles.choose(layer, shape.positions, _alignment(layer, sizes, shape), card)
+    layer = layer._replace(bias=layer.bias and tile.sums_dy)
     depth, out_channels = round_up(shape.positions, tile.positions), layer.groups * layer.out_channels
     file, name = "library/conv/wgmma_weight_gradient.cu", "conv_wgmma_weight_gradient<Layer, Tile>"
     grid = tile.count(layer), shares
@@ -35,7 +36,7 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
         if pack:
             dy, bias_partials = pack(dy)
         else:
-            dy, bias_partials = _aligned(dy), empty(x, (out_channels, shares))
+            dy, bias_partials = _aligned(dy), empty(x, (out_channels, 2 * shares))
         partials = empty(x, (shares, layer.weights))
         multiply(_aligned(x), dy, table, partials, bias_partials, shape, depth)
         dweight = add_shares(partials, layer.taps, math.gcd(layer.in_channels, 8))

@@ -20,15 +20,14 @@ _RING_BYTES = 226 * 1024  # Hopper's shared memory, less the barriers
 _SWIZZLE_BYTES = 1024  # a stage is aligned to this, so the barriers take as much
 _FEWEST_STAGES, _MOST_STAGES = 3, 8  # one is copied, one rounded and one multiplied
 _MOST_SLABS = 5
-_MOST_SUMS = 192  # of a thread, which then takes some of the producer's registers
-_MOST_TAPS = 32  # along x and y together: each has a bit in a mask
 _QUADS = 64  # of both consumers: with a multiple of this many channels, a thread's taps are constants
-_REGISTERS = 208  # of a consumer thread, less those of its loops
+_FEWEST_REGISTERS, _MOST_REGISTERS = 208, 232  # of a consumer thread, which leave the producer 88 or 40
+_LOOP_REGISTERS = 34  # the fragments in flight, the inputs of the next, and the loops' own
 
 # Floats in a cycle: through one multiprocessor's shared memory, from L2 to one, from one to L2, and for the whole card.
 _SHARED_RATE, _L2_RATE, _STORE_RATE, _CARD_RATE = 32, 8, 6, 600
 _WAIT_CYCLES = 60  # of a batch of wgmmas, which the other consumer does not always hide
-_STAGE_CYCLES = 150
+_STAGE_CYCLES, _LAUNCH_CYCLES = 150, 3000
 _LOCATING = 40  # the instructions that find a slot's input
 _PRODUCER_CYCLES = 4  # for each of its instructions, which mostly wait for the one before
 
@@ -45,6 +44,7 @@ class GradientTile(NamedTuple):
 
     columns: int
     slabs: int
+    registers: int  # of a consumer thread. The producer has the rest
     in_flight: int
     channels: int
     taps_y: int
@@ -54,6 +54,8 @@ class GradientTile(NamedTuple):
     packed: bool = False
     vector: int = 1
     teams: int = 1
+    ahead: int = 1
+    group: int = 1
 
     @property
     def stages(self) -> int:
@@ -62,6 +64,11 @@ class GradientTile(NamedTuple):
     @property
     def shared_bytes(self) -> int:
         return self.stages * self.stage_bytes + _SWIZZLE_BYTES
+
+    @property
+    def sums_dy(self) -> bool:
+        """Whether the bias's gradient comes at no cost. A producer with the fewest registers has none for it."""
+        return self.packed or self.registers < _MOST_REGISTERS
 
     def count(self, layer: Layer) -> int:
         return layer.column_tiles(self.columns) * layer.steps(self.channels, self.taps_y * self.taps_x)
@@ -79,21 +86,22 @@ def choose(layer: Layer, positions: int, aligned: Alignment, card: Card) -> tupl
 @functools.lru_cache(PLANS)
 def _best_tile(layer: Layer, positions: int, aligned: Alignment, card: Card) -> GradientTile:
     tiles = [_with_copies(layer, tile, aligned.x) for tile in candidates(layer)]
-    unpacked = [tile for tile in tiles if aligned.dy and _has_registers_to_round(layer, tile)]
+    unpacked = [tile for tile in tiles if aligned.dy and _can_round(layer, tile)]
     tiles = unpacked + [tile._replace(packed=True) for tile in tiles]
     return min(tiles, key=lambda tile: _best_shares(layer, tile, positions, card))
 
 
-def _has_registers_to_round(layer: Layer, tile: GradientTile) -> bool:
-    """Whether the producer has. It keeps a sum for the bias in each of its columns."""
-    return not (layer.bias and tile.columns > 128)
+def _can_round(layer: Layer, tile: GradientTile) -> bool:
+    """Whether the producer can: it transposes whole blocks."""
+    return not (layer.channels_last and tile.columns % 32)
 
 
 def _best_shares(layer: Layer, tile: GradientTile, positions: int, card: Card) -> tuple[float, int]:
     """The fewest cycles, and the shares that take them: enough to fill a few waves of blocks, or a part of one."""
     tiles, stages, a_stage = tile.count(layer), ceil_div(positions, tile.positions), _stage_cycles(layer, tile)
     sums = tile.slabs * ROWS_PER_SLAB * tile.columns
-    packing = 2 * positions * layer.groups * layer.out_channels / _CARD_RATE if tile.packed else 0
+    passes = 2 if tile.packed else 1 if layer.bias and not tile.sums_dy else 0  # over dy, by other launches
+    packing = passes * (positions * layer.groups * layer.out_channels / _CARD_RATE + _LAUNCH_CYCLES)
 
     def cycles(shares: int) -> float:
         a_block = (ceil_div(stages, shares) + 1) * a_stage + sums / _STORE_RATE
@@ -136,19 +144,18 @@ def candidates(layer: Layer) -> Iterator[GradientTile]:
     """The tiles that fit in registers and shared memory, each with the longest stage that does."""
     widths = sorted(WGMMA_WIDTHS, key=lambda width: ceil_div(layer.out_channels, width) * (width + LOAD_COST))[:3]
     along_y = [taps for taps in range(1, layer.y.taps + 1) if layer.y.taps % taps == 0]
-    for slabs, taps_y, taps_x in itertools.product(range(1, _MOST_SLABS + 1), along_y, shared_taps(layer, 64)):
+    for slabs, taps_y, taps_x in itertools.product(range(1, _MOST_SLABS + 1), along_y, shared_taps(layer, 128)):
         channels = _channels(layer, slabs * ROWS_PER_SLAB // (taps_y * taps_x))
-        if ceil_div(channels * taps_y * taps_x, ROWS_PER_SLAB) < slabs or taps_y + taps_x > _MOST_TAPS:
+        if ceil_div(channels * taps_y * taps_x, ROWS_PER_SLAB) < slabs:
             continue
         for columns in widths:
-            sums = slabs * columns // 2
-            spare = _REGISTERS + 2 * (sums == _MOST_SUMS) - sums - _row_registers(layer, slabs, channels)
-            slices = next((slices for slices in (4, 2, 1) if 4 * slices * slabs <= spare), 0)
-            for positions in (128, 64, 32) if slices else ():
-                floats = positions * (columns + 1) + taps_y * window_floats(layer, channels, taps_x, positions, run=1)
+            registers = _registers(layer, slabs, columns, channels)
+            for positions in (128, 64, 32) if registers <= _MOST_REGISTERS else ():
+                masks = positions // 32 * (taps_y + taps_x)
+                floats = positions * columns + masks + taps_y * window_floats(layer, channels, taps_x, positions, run=1)
                 size = round_up(4 * floats, _SWIZZLE_BYTES)
                 if _FEWEST_STAGES * size <= _RING_BYTES:
-                    yield GradientTile(columns, slabs, slices * slabs, channels, taps_y, taps_x, positions, size)
+                    yield GradientTile(columns, slabs, registers, 3, channels, taps_y, taps_x, positions, size)
                     break
 
 
@@ -159,9 +166,10 @@ def _channels(layer: Layer, most: int) -> int:
     return round_up(ceil_div(layer.in_channels, ceil_div(layer.in_channels, most // 8 * 8)), 8) if most >= 8 else 0
 
 
-def _row_registers(layer: Layer, slabs: int, channels: int) -> int:
-    """For each of a thread's rows an address and a mask, unless they are constants, and what the prologue keeps."""
-    kept = 0 if channels % _QUADS == 0 else 2 * 2 * slabs
+def _registers(layer: Layer, slabs: int, columns: int, channels: int) -> int:
+    """The sums, each row's address and mask unless its tap is a constant, and what the prologue keeps and needs."""
+    of_rows = 0 if channels % _QUADS == 0 else 2 * 2 * slabs
     own_channels = channels // _QUADS if channels % _QUADS == 0 else 1 if _QUADS % channels == 0 else 2 * slabs
-    needs_room = any(link.name not in ("norm", "relu") for link in chain.links(layer.before))
-    return kept + 3 * own_channels * chain.has(layer.before, "norm") + 8 * needs_room
+    is_costly = any(link.name not in ("norm", "relu") for link in chain.links(layer.before))
+    of_prologue = 3 * own_channels * chain.has(layer.before, "norm") + 8 * is_costly
+    return max(_FEWEST_REGISTERS, round_up(slabs * columns // 2 + of_rows + of_prologue + _LOOP_REGISTERS, 8))

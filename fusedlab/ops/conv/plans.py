@@ -52,8 +52,8 @@ def count_shares(blocks: int, room: int, steps: int) -> int:
 def add_shares(partials: Tensor, rows: int = 1, columns: int = 1) -> Tensor:
     """If each share is made of matrices of `rows` by `columns`, the result has them transposed."""
     shares, count = partials.shape
-    total, blocks = empty(partials, [count]), ceil_div(count, 4 * WARP)
-    warps = min(16, ceil_div(shares, 4))
-    launch = launcher("library/gemm/add_shares.cu", "add_shares", blocks, (WARP, warps))
+    total, parts = empty(partials, [count]), min(16, ceil_div(shares, 4))
+    across = WARP * ceil_div(8, parts)
+    launch = launcher("library/gemm/add_shares.cu", "add_shares", ceil_div(count, 4 * across), (across, parts))
     launch(partials, total, count, shares, Divisor(rows), Divisor(columns))
     return total

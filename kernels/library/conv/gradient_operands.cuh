@@ -7,7 +7,7 @@
 #include "library/conv/window.cuh"
 #include "library/conv/window_reader.cuh"
 #include "library/gemm/pipeline.cuh"
-#include "library/gemm/warpgroup_product.cuh"
+#include "library/gemm/streamed_product.cuh"
 
 // The left operand: a window of x for each of the tile's filter rows, from that of `step` on. A thread locates a slot
 // once, and copies it for all those rows and many channels. The threads form TEAMS, which share out the channels.
@@ -49,121 +49,124 @@ __device__ inline void copy_windows(Inputs (&windows)[Tile::TAPS_Y], const float
   }
 }
 
-// The right operand: dy, which `wgmma` wants rounded to TF32, with the positions contiguous. It is copied in squares of
-// 4 positions by 4 channels, and once they have landed each is rounded in place. With the channels last it is
+// The right operand: dy, which `wgmma` wants rounded to TF32, with the positions contiguous. It is copied as it lies,
+// and once it has landed it is rounded in place. With the channels last, each block of 32 positions by 32 channels is
 // transposed too. Where that would be slow, wgmma_pack_gradient.cu prepares the operand instead.
 template <class Layer, class Tile>
 class OutputGradients {
   static constexpr bool LAST = Layer::CHANNELS_LAST;
-  static constexpr int SIDE = 4;                                             // the floats in one copy
-  static constexpr int ALONG = LINE / SIDE, ACROSS = WARPGROUP / ALONG;      // squares, of which a thread takes one
-  static constexpr int PASSES = ceil_div(Tile::COLUMNS, ACROSS * SIDE);      // over the columns
+  static constexpr int CHANNELS = Layer::GROUPS * Layer::OUT_CHANNELS;
+  static constexpr int PIECE = 4;                                 // the floats in one copy
+  static constexpr int LINES_AT_ONCE = WARPGROUP * PIECE / LINE;  // that the producer copies
+  static constexpr int COLUMNS_AT_ONCE = LINES_AT_ONCE * PIECE;   // that it finishes, a square in each thread
+  static constexpr int PASSES = ceil_div(Tile::COLUMNS, COLUMNS_AT_ONCE);
 
  public:
   using Values = float[Tile::POSITIONS * Tile::COLUMNS];
 
-  __device__ OutputGradients(ColumnTile<Layer, Tile::COLUMNS> columns, int thread) : columns(columns), thread(thread) {}
+  __device__ explicit OutputGradients(ColumnTile<Layer, Tile::COLUMNS> columns) : columns(columns) {}
 
-  // The rows of dy have no spare positions. What lies past the last arrives as zeros.
+  // Eight lanes copy 128 bytes of dy to one line: scattered over several, each would be a request of its own to L2.
+  // The rows of dy have no spare positions, and what lies past the last arrives as zeros.
   __device__ void start_copies(Values& values, const float* dy, ConvShape shape, int first_position) const {
-    constexpr int CHANNELS = Layer::GROUPS * Layer::OUT_CHANNELS;
-    const unsigned channel_stride = output_layout<Layer>(shape).channel_stride();
-    const Square square = copied();
-    const unsigned channel = columns.channel(square.column);
+    static_assert(!LAST || Tile::COLUMNS % LINE == 0, "only whole blocks can be transposed in place");
+    const unsigned own_line = own_index() / (LINE / PIECE), along = own_index() % (LINE / PIECE) * PIECE;
+    const unsigned long long channel_stride = output_layout<Layer>(shape).channel_stride();
 #pragma unroll 1
-    for (int line = 0; line < Tile::POSITIONS / LINE; ++line) {
-      const unsigned position = first_position + line * LINE + square.term;
-      const unsigned long long planes_before = 1ull * shape.pixel(position).image * (CHANNELS - 1) + channel;
-      const float* first = dy + (LAST ? 1ull * position * CHANNELS + channel : planes_before * channel_stride + position);
+    for (int term = 0; term < Tile::POSITIONS; term += LINE) {
+      const unsigned position = first_position + term + (LAST ? own_line : along);
+      const unsigned own_column = LAST ? along : own_line;
+      const unsigned long long before = LAST ? position : shape.pixel(position).image;  // pixels, or else images
+      const float* source = dy + columns.channel(own_column) * channel_stride + position;
+      source += before * (CHANNELS - 1) * channel_stride;
+      float* target = &values[term * Tile::COLUMNS + landing(own_line, along)];
 #pragma unroll
-      for (int pass = 0; pass < PASSES; ++pass, first += 1ull * ACROSS * SIDE * channel_stride) {
-        if (!square.exists(pass)) continue;
-        const float* source = first;
-#pragma unroll
-        for (int side = 0; side < SIDE; ++side, source += LAST ? CHANNELS : channel_stride) {
-          const int along = LAST ? side : 0;
-          const bool exists = (position + along < shape.positions) & columns.has(square.column_of(pass, side - along));
-          if constexpr (!LAST) keep(source);
-          copy_async<SIDE>(square.place(values, line, pass, square.landing(side)), source, exists);
-        }
+      for (int line = 0; line < Tile::COLUMNS; line += LINES_AT_ONCE) {
+        const int later = LAST ? line % LINE : 0, column = own_column + line - later;
+        const bool exists = (position + later < shape.positions) & columns.has(column);
+        if constexpr (!LAST) keep(source);
+        copy_async<PIECE>(target + line * LINE, source + (LAST ? later * CHANNELS + line - later : 0), exists);
+        if constexpr (!LAST) source += LINES_AT_ONCE * channel_stride;
       }
     }
   }
 
   // It also sums dy, for the bias's gradient.
   __device__ void finish(Values& values) {
-    const Square square = finished();
+    const auto [own_term, own_column] = own_square();
+    const int from = LAST ? landing(own_column / LINE * LINE + own_term, own_column % LINE) : landing(own_column, own_term);
+    const int to = swizzled_index<Tile::COLUMNS>(own_term, own_column);
 #pragma unroll 1
-    for (int line = 0; line < Tile::POSITIONS / LINE; ++line) {
-#pragma unroll
+    for (int term = 0; term < Tile::POSITIONS; term += LINE) {
+#pragma unroll(Layer::BIAS ? PASSES : 1)  // which takes fewer registers, but no run-time index can choose a sum
       for (int pass = 0; pass < PASSES; ++pass) {
-        if (!square.exists(pass)) continue;
-        Vector<SIDE> sides[SIDE];
+        if (!has(own_column, pass)) continue;
+        float* lines = &values[term * Tile::COLUMNS + pass * COLUMNS_AT_ONCE * LINE];
+        Vector<PIECE> square[PIECE];
 #pragma unroll
-        for (int side = 0; side < SIDE; ++side) sides[side] = load<SIDE>(square.place(values, line, pass, square.landing(side)));
+        for (int line = 0; line < PIECE; ++line) square[line] = load<PIECE>(&lines[(LAST ? from : from ^ line * PIECE) + line * LINE]);
+        if constexpr (LAST) __syncwarp();  // its place is where the mirror square has landed
 #pragma unroll
-        for (int across = 0; across < SIDE; ++across) {
-          Vector<SIDE> rounded;
+        for (int column = 0; column < PIECE; ++column) {
+          Vector<PIECE> rounded;
 #pragma unroll
-          for (int along = 0; along < SIDE; ++along) {
-            const float value = LAST ? sides[along][across] : sides[across][along];
-            sums[pass][across] += value;
-            rounded[along] = round_to_tf32(value);
+          for (int position = 0; position < PIECE; ++position) {
+            const float value = LAST ? square[position][column] : square[column][position];
+            if constexpr (Layer::BIAS) sums[pass][column] += value;
+            rounded[position] = round_to_tf32(value);
           }
-          store(square.place(values, line, pass, across), rounded);
+          store(&lines[(to ^ column * PIECE) + column * LINE], rounded);
         }
       }
     }
   }
 
-  // `partials` is [output channel][part].
-  __device__ void store_sums(float* partials, int part, int parts) const {
-    const Square square = finished();
+  // `partials` is [output channel][share][half of a line].
+  __device__ void store_sums(float* partials, int share, int shares) const {
+    const auto [own_term, own_column] = own_square();
 #pragma unroll
-    for (int nth = 0; nth < PASSES * SIDE; ++nth) {
-      const int pass = nth / SIDE, column = square.column_of(pass, nth % SIDE);
-      float sum = sums[pass][nth % SIDE];
-#pragma unroll
-      for (int lanes = 1; lanes < ALONG; lanes *= 2) sum += __shfl_xor_sync(ALL_LANES, sum, lanes * FINISHED_ABREAST);
-      if (square.term == 0 && square.exists(pass) && columns.has(column)) {
-        partials[1ll * columns.channel(column) * parts + part] = sum;
+    for (int nth = 0; nth < PASSES * PIECE; ++nth) {
+      const int pass = nth / PIECE, column = own_column + pass * COLUMNS_AT_ONCE + nth % PIECE;
+      float sum = sums[pass][nth % PIECE];
+      sum += __shfl_xor_sync(ALL_LANES, sum, 1);
+      sum += __shfl_xor_sync(ALL_LANES, sum, 2);
+      if (own_term % HALF == 0 && has(own_column, pass) && columns.has(column)) {
+        partials[(1ll * columns.channel(column) * shares + share) * 2 + own_term / HALF] = sum;
       }
     }
   }
 
  private:
-  // A thread has one in each line, in each pass.
-  struct Square {
-    unsigned term, column;
+  static constexpr int HALF = LINE / 2;
 
-    __device__ int column_of(int pass, int across) const { return column + pass * ACROSS * SIDE + across; }
-    __device__ bool exists(int pass) const {
-      return (pass + 1) * ACROSS * SIDE <= Tile::COLUMNS || column_of(pass, 0) < Tile::COLUMNS;
-    }
-
-    // In which of the square's columns a copy lands. With the channels last, this spreads the lanes over the banks.
-    __device__ int landing(int side) const { return LAST ? side ^ column / 8 % SIDE : side; }
-
-    __device__ float* place(Values& values, int line, int pass, int across) const {
-      const int in_line = swizzled_index<Tile::COLUMNS>(term, column) ^ across * (LINE + SIDE);  // a column, a piece
-      return &values[in_line] + (line * Tile::COLUMNS + pass * ACROSS * SIDE) * LINE;
-    }
-  };
-
-  // ABREAST neighbouring lanes go across the columns, and then ALONG such groups along a line.
-  template <int ABREAST>
-  __device__ Square own_square() const {
-    unsigned own = thread;
-    keep(own);
-    return {own / ABREAST % ALONG * SIDE, (own / (ABREAST * ALONG) * ABREAST + own % ABREAST) * SIDE};
+  __device__ static unsigned own_index() {
+    unsigned thread = threadIdx.x % WARPGROUP;
+    keep(thread);
+    return thread;
   }
 
-  // Copying, the lanes follow dy's memory. Finishing, eight of them must meet eight different pieces of the swizzle.
-  static constexpr int FINISHED_ABREAST = LAST ? 2 : 1;
-  __device__ Square copied() const { return own_square<LAST ? ACROSS : 1>(); }
-  __device__ Square finished() const { return own_square<FINISHED_ABREAST>(); }
+  // Where a piece lands. With the channels last it has a swizzle of its own, against bank conflicts in `finish`. Both
+  // swizzles trade the halves of the same lines, so that a quarter of a block lands where its mirror image belongs.
+  __device__ static int landing(unsigned line, unsigned along) {
+    if constexpr (!LAST) return swizzled_index<Tile::COLUMNS>(along, line);
+    return line * LINE + (along ^ line / 4 % 2 * HALF ^ line / 8 % 2 * 2 * PIECE);
+  }
+
+  struct Square {
+    int term, column;
+  };
+
+  // A half-warp has a quarter of a block. One warp has the two on the diagonal, and the next the other two, so that a
+  // square and its mirror image are in the same warp.
+  __device__ static Square own_square() {
+    const unsigned thread = own_index(), half = thread / 16 % 2, warp = thread / WARP;
+    return {int(half * HALF + thread % 4 * PIECE), int((warp ^ half) * HALF + thread / 4 % 4 * PIECE)};
+  }
+
+  __device__ static bool has(int own_column, int pass) {
+    return (pass + 1) * COLUMNS_AT_ONCE <= Tile::COLUMNS || own_column + pass * COLUMNS_AT_ONCE < Tile::COLUMNS;
+  }
 
   ColumnTile<Layer, Tile::COLUMNS> columns;
-  int thread;
-  float sums[PASSES][SIDE] = {};
+  float sums[PASSES][PIECE] = {};
 };

@@ -3,7 +3,7 @@
 #include "common/dependent_launch.cuh"
 #include "common/reduce.cuh"
 #include "library/conv/steps.cuh"
-#include "library/gemm/warpgroup_product.cuh"
+#include "library/gemm/streamed_product.cuh"
 
 constexpr int PACK_THREADS = 256;
 

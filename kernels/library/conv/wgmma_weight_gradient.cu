@@ -30,27 +30,34 @@ class WgmmaWeightGradient {
   using Gradients = OutputGradients<Layer, Tile>;
   using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS_X, Tile::POSITIONS, 1>;
 
+  // For each tap, a bit for each position of a line: whether it reads the input.
+  struct Masks {
+    unsigned x[Tile::TAPS_X], y[Tile::TAPS_Y];
+  };
+
   struct alignas(SWIZZLE_BYTES) Stage {
     typename Gradients::Values gradients;
     Inputs inputs[Tile::TAPS_Y];
-    unsigned outside[Tile::POSITIONS];  // see `taps_outside`
+    Masks masks[Tile::POSITIONS / LINE];
   };
 
-  // A bit for each of the tile's taps along x, then along y, that is set if it misses the input. The producer finds
-  // them once for all consumers. At a position that is no output dy is 0, but 0 times a stray NaN would still be NaN.
-  __device__ static unsigned taps_outside(ConvShape shape, Rows rows, int position) {
-    static_assert(Tile::TAPS_X + Tile::TAPS_Y <= 32, "each tap needs a bit");
+  // A warp of the producer finds a line's masks, with a position in each lane. At one that is no output dy is 0, but
+  // 0 times a stray NaN would still be NaN.
+  __device__ static void find_masks(Masks& masks, ConvShape shape, Rows rows, int position) {
     const Pixel pixel = shape.pixel(position);
-    unsigned bits = shape.is_output(position) ? 0 : ~0u;
-#pragma unroll
+    const int x = shape.is_output(position) ? pixel.x : shape.width + Layer::X::PADDING;
+    const auto vote = [](unsigned& mask, bool inside) {
+      const unsigned bits = __ballot_sync(ALL_LANES, inside);
+      if (threadIdx.x % WARP == 0) mask = bits;
+    };
+#pragma unroll 16
     for (int tap = 0; tap < Tile::TAPS_X; ++tap) {
-      bits |= unsigned(!Layer::X::in_bounds(pixel.x, rows.step().first_tap_x() + tap, shape.width)) << tap;
+      vote(masks.x[tap], Layer::X::in_bounds(x, rows.step().first_tap_x() + tap, shape.width));
     }
-#pragma unroll
+#pragma unroll 16
     for (int tap = 0; tap < (MASKS_ROWS<Layer> ? Tile::TAPS_Y : 0); ++tap) {
-      bits |= unsigned(!Layer::Y::in_bounds(pixel.y, rows.step().tap_y() + tap, shape.height)) << (Tile::TAPS_X + tap);
+      vote(masks.y[tap], Layer::Y::in_bounds(pixel.y, rows.step().tap_y() + tap, shape.height));
     }
-    return bits;
   }
 
   __device__ static bool needs_masks(ConvShape shape, int first_position) {
@@ -70,20 +77,24 @@ class WgmmaWeightGradient {
   // The main loop.
   template <bool MASKED>
   __device__ void add_stage(const Stage& stage) {
-    constexpr int SLICES = Tile::IN_FLIGHT / Tile::SLABS;
-    static_assert(LINE % (SLICES * SLICE) == 0, "an iteration keeps to one line of the right operand");
 #pragma unroll 1
-    for (int first = 0; first < Tile::POSITIONS; first += SLICES * SLICE) {
-      const int own_first = first + threadIdx.x % 4;
-      const auto input = [&](int slice, int own, int half) {
+    for (int line = 0; line < Tile::POSITIONS / LINE; ++line) {
+      const Masks& masks = stage.masks[line];
+      unsigned inside[Product::OWN_ROWS];
+#pragma unroll
+      for (int own = 0; own < (MASKED ? Product::OWN_ROWS : 0); ++own) {
         const Row row = own_row(own);
-        const int ahead = slice * SLICE + 4 * half;
-        const float raw = stage.inputs[row.tap_y].at(row.channel, row.tap_x, own_first, ahead);
-        const float value = Layer::Prologue::apply_to_tf32(raw, norm[own]);
-        const unsigned own_taps = 1u << row.tap_x | (MASKS_ROWS<Layer> ? 1u << (Tile::TAPS_X + row.tap_y) : 0);
-        return MASKED && stage.outside[own_first + ahead] & own_taps ? 0 : value;
+        inside[own] = (masks.x[row.tap_x] & (MASKS_ROWS<Layer> ? masks.y[row.tap_y] : ~0u)) >> threadIdx.x % 4;
+      }
+      const auto fetch = [&](int own, int ahead) {
+        const Row row = own_row(own);
+        return stage.inputs[row.tap_y].at(row.channel, row.tap_x, line * LINE + threadIdx.x % 4, ahead);
       };
-      product.template add<SLICES, Tile::IN_FLIGHT>(input, &stage.gradients[swizzled_index<Tile::COLUMNS>(first, 0)]);
+      const auto prepare = [&](int own, int ahead, float raw) {
+        const float value = Layer::Prologue::apply_to_tf32(raw, norm[own]);
+        return !MASKED || inside[own] & 1u << ahead ? value : 0;
+      };
+      product.template add_line<Tile::IN_FLIGHT, Tile::AHEAD, Tile::GROUP>(fetch, prepare, &stage.gradients[line * LINE * Tile::COLUMNS]);
     }
   }
 
@@ -110,7 +121,7 @@ class WgmmaWeightGradient {
   }
 
  private:
-  using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS, true>;
+  using Product = StreamedProduct<Tile::SLABS, Tile::COLUMNS>;
   static constexpr int TAPS = Tile::TAPS_Y * Tile::TAPS_X, ROWS = TAPS * Tile::CHANNELS;
   static constexpr int ALL_QUADS = CONSUMERS * WARPGROUP / 4;
   static_assert(ROWS <= ALL_QUADS * Product::OWN_ROWS, "each (tap, channel) needs a row");
@@ -137,7 +148,7 @@ class WgmmaWeightGradient {
   Product product;
 };
 
-// `partials` holds one whole gradient for each share of the depth, and `bias_partials` is [output channel][share].
+// `partials` holds one whole gradient for each share of the depth, and `bias_partials` a row for each output channel.
 template <class Layer, class Tile>
 __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     conv_wgmma_weight_gradient(const float* x, const float* dy, const Coefficients* norm, float* partials,
@@ -154,7 +165,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
   const int stride = gridDim.y * Tile::POSITIONS;
 
   const auto producer = [&](auto& pipeline, int thread) {
-    typename Gradient::Gradients gradients(columns, thread);
+    typename Gradient::Gradients gradients(columns);
     const auto start_copies = [&](Stage& stage, Barrier& landed, int position) {
       if constexpr (Tile::PACKED) {
         if (thread == 0) copy_bulk(stage.gradients, dy + (1ll * columns.index * depth + position) * Tile::COLUMNS, landed);
@@ -166,7 +177,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     const auto finish = [&](Stage& stage, int position) {
       if constexpr (!Tile::PACKED) gradients.finish(stage.gradients);
       if (thread < Tile::POSITIONS && Gradient::needs_masks(shape, position)) {
-        stage.outside[thread] = Gradient::taps_outside(shape, rows, position + thread);
+        Gradient::find_masks(stage.masks[thread / WARP], shape, rows, position + thread);
       }
     };
 
@@ -192,6 +203,5 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     gradient.store(partials, blockIdx.y, rows, columns);
   };
 
-  // Beside 192 sums, the left operand of one slice needs 8 more registers.
-  run_pipeline<Stage, Tile::STAGES, true, Tile::SLABS * Tile::COLUMNS / 2 == 192 ? 8 : 0>(producer, consumer);
+  run_pipeline<Stage, Tile::STAGES, true, Tile::REGISTERS - CONSUMER_REGISTERS>(producer, consumer);
 }

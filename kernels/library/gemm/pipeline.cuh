@@ -45,6 +45,7 @@ class Pipeline {
   __device__ void edit(Change change) {
     ring.landed[slot].wait(lap);
     change(ring.stages[slot]);
+    publish_barriers();  // the same fence shows these writes to wgmma, and puts them before the copy engine's next
     ring.full[slot].arrive();
     advance();
   }
@@ -53,9 +54,6 @@ class Pipeline {
   template <class Use>
   __device__ void consume(Use use) {
     ring.full[slot].wait(lap);
-    // The same fence shows the edits to wgmma, and puts them before the copy engine's writes on the next lap. In the
-    // producer it would also wait for the copies of later stages.
-    if constexpr (EDITED) publish_barriers();
     use(ring.stages[slot]);
     ring.empty[slot].arrive();
     advance();
@@ -74,7 +72,7 @@ class Pipeline {
 };
 
 // Splits a block into its two roles. Each gets the pipeline and its index in that role.
-// Each consumer thread gets SHIFTED more registers than usual, at the producer's expense.
+// Each consumer thread gets SHIFTED more registers than usual, or fewer, and the producer what that leaves.
 template <class Stage, int STAGES, bool EDITED = false, int SHIFTED = 0, class Producer, class Consumer>
 __device__ inline void run_pipeline(Producer producer, Consumer consumer) {
   using Ring = typename Pipeline<Stage, STAGES, EDITED>::Ring;

@@ -26,22 +26,7 @@ __device__ constexpr int operand_index(int term, int column) {
   return column / 8 * 64 + term / 4 * 32 + column % 8 * 4 + term % 4;
 }
 
-// The other layout of a right operand, which suits one that is copied from memory with its terms contiguous. A column
-// has a line of 32 terms. Its eight pieces of 16 bytes are shuffled (the 128-byte swizzle), so that the same piece of
-// eight columns lies in different banks. The shuffle goes by the address, so the operand is aligned to eight lines.
-constexpr int LINE = 32, SWIZZLE_BYTES = 8 * LINE * sizeof(float);
-
-template <int COLUMNS>
-__device__ constexpr int swizzled_index(unsigned term, unsigned column) {
-  return (term / LINE * COLUMNS + column) * LINE + (term % LINE ^ column % 8 * 4);
-}
-
-__device__ inline unsigned long long describe_swizzled(const float* operand) {
-  constexpr unsigned long long NEXT_COLUMNS = SWIZZLE_BYTES / 16, SWIZZLE_128 = 1;
-  return (shared_address(operand) & 0x3ffff) / 16 | NEXT_COLUMNS << 32 | SWIZZLE_128 << 62;
-}
-
-template <int SLABS, int COLUMNS_, bool SWIZZLED = false>
+template <int SLABS, int COLUMNS_>
 class WarpgroupProduct {
  public:
   static constexpr int COLUMNS = COLUMNS_;
@@ -72,7 +57,7 @@ class WarpgroupProduct {
     pin_all(sums);
 
     wgmma_begin();
-    const unsigned long long operand = SWIZZLED ? describe_swizzled(right) : describe_operand(right);
+    const unsigned long long operand = describe_operand(right);
 #pragma unroll
     for (int slice = 0; slice < NOW; ++slice) {
 #pragma unroll
@@ -134,7 +119,7 @@ class WarpgroupProduct {
   }
 
  private:
-  static constexpr int SLICE_FLOATS = SWIZZLED ? SLICE : SLICE * COLUMNS;  // from one slice to the next
+  static constexpr int SLICE_FLOATS = SLICE * COLUMNS;
 
   // Spelled out, or the compiler moves the sums to other registers and back.
   __device__ static void add_if(int wanted, float& sum, float value) {

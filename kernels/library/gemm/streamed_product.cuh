@@ -1,0 +1,83 @@
+// warpgroup_product.cuh's product, for a left operand that takes about as long to prepare as to multiply.
+//
+// That one prepares a batch of fragments, multiplies them and waits, and counts on the other consumer to fill the gap.
+// This one keeps IN_FLIGHT instructions running while it prepares the next, from loads that it made AHEAD earlier.
+#pragma once
+
+#include "library/gemm/warpgroup_product.cuh"
+
+// Its right operand has the layout that suits one copied from memory with its terms contiguous. A column has a line of
+// 32 terms. Its eight pieces of 16 bytes are shuffled (the 128-byte swizzle), so that the same piece of eight columns
+// lies in different banks. The shuffle goes by the address, so the operand is aligned to eight lines.
+constexpr int LINE = 32, SWIZZLE_BYTES = 8 * LINE * sizeof(float);
+
+template <int COLUMNS>
+__device__ constexpr int swizzled_index(unsigned term, unsigned column) {
+  return (term / LINE * COLUMNS + column) * LINE + (term % LINE ^ column % 8 * 4);
+}
+
+__device__ inline unsigned long long describe_swizzled(const float* operand) {
+  constexpr unsigned long long NEXT_COLUMNS = SWIZZLE_BYTES / 16, SWIZZLE_128 = 1;
+  return (shared_address(operand) & 0x3ffff) / 16 | NEXT_COLUMNS << 32 | SWIZZLE_128 << 62;
+}
+
+template <int SLABS, int COLUMNS>
+class StreamedProduct {
+ public:
+  static constexpr int OWN_ROWS = 2 * SLABS;
+  static constexpr int OWN_COLUMNS = COLUMNS / 4;
+
+  __device__ float at(int row, int column) const { return sums[row / 2][column / 2 * 4 + row % 2 * 2 + column % 2]; }
+
+  // Adds one line. This thread's term `threadIdx.x % 4 + ahead` of a row is `prepare(row, ahead, fetch(row, ahead))`.
+  template <int IN_FLIGHT, int AHEAD, int GROUP, class Fetch, class Prepare>
+  __device__ void add_line(Fetch fetch, Prepare prepare, const float* right) {
+    constexpr int COUNT = LINE / SLICE * SLABS;  // instructions: each slice, for each slab
+    const auto row_of = [](int nth, int index) { return nth % SLABS * 2 + index % 2; };
+    const auto term_of = [](int nth, int index) { return nth / SLABS * SLICE + index / 2 * 4; };
+    const unsigned long long operand = describe_swizzled(right);
+    float fetched[COUNT][4];
+    pin_sums();
+#pragma unroll
+    for (int first = -AHEAD * GROUP; first < COUNT; first += GROUP) {
+#pragma unroll
+      for (int later = first + AHEAD * GROUP; later < first + (AHEAD + 1) * GROUP; ++later) {
+#pragma unroll
+        for (int index = 0; index < 4; ++index) {
+          if (later < COUNT) fetched[later][index] = fetch(row_of(later, index), term_of(later, index));
+        }
+      }
+      if (first < 0) continue;
+
+      if (first >= IN_FLIGHT * GROUP) wait_until<IN_FLIGHT - 1>();  // which frees the oldest fragment's registers
+      float fragment[GROUP][4];
+#pragma unroll
+      for (int nth = first; nth < first + GROUP; ++nth) {
+#pragma unroll
+        for (int index = 0; index < 4; ++index) {
+          fragment[nth - first][index] = prepare(row_of(nth, index), term_of(nth, index), fetched[nth][index]);
+          pin(fragment[nth - first][index]);
+        }
+      }
+      wgmma_begin();
+#pragma unroll
+      for (int nth = first; nth < first + GROUP; ++nth) wgmma<COLUMNS>(sums[nth % SLABS], fragment[nth - first], operand + nth / SLABS * SLICE / 4);
+      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+    }
+    wait_until<0>();
+    pin_sums();
+  }
+
+ private:
+  template <int RUNNING>
+  __device__ static void wait_until() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(RUNNING) : "memory");
+  }
+
+  __device__ void pin_sums() {
+#pragma unroll
+    for (int index = 0; index < SLABS * COLUMNS / 2; ++index) pin(sums[index % SLABS][index / SLABS]);
+  }
+
+  float sums[SLABS][COLUMNS / 2] = {};
+};
