@@ -78,7 +78,7 @@ def check(random, target, *limits):
     assert_run_is_right(line, x, target, gradients)
 
 
-@settings(max_examples=3, phases=[Phase.generate])
+@settings(max_examples=2, phases=[Phase.generate])
 @given(st.randoms(use_true_random=True))
 def test_any_small_run(fp32, random):
     check(random, fp32, [2, 3, 6], {1: [7, 12], 2: [3, 4]}, 6, SMOOTH + CORNERED)

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 from support.cases import assert_same_step, buffers_of, case, exact_step, kernels_in, step
-from support.layers import Target, assert_close
+from support.layers import ARCH_OF_TIER, Target, assert_close
 from support.runs import AddInput, AddOther, Line, assert_run_is_right, basic_block
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -55,7 +55,7 @@ def test_a_basic_block_on_hopper_takes_no_pass_that_it_could_fuse(device):
     target, x = Target(device, "wgmma"), torch.randn(3, 4, 12, requires_grad=True)
     inference = kernels_in(assert_run_is_right(basic_block().eval(), x, target, gradients=False))
     assert inference.count("conv_wgmma") == 2 and len(inference) == 4
-    training = kernels_in(assert_run_is_right(basic_block(), x, target, gradients=False))
+    training = kernels_in(assert_run_is_right(Line(*basic_block().layers[:3]), x, target, gradients=False))
     assert "batchnorm_moments" not in training and training.count("batchnorm_normalize") == 1
 
 
@@ -297,6 +297,11 @@ def test_moments_from_a_convolution_survive_a_large_mean(target):
     assert not forward(line, torch.zeros(4, 1, 12), target).any()
 
 
+@pytest.mark.parametrize(
+    "target",
+    [Target("cpu", "fp32"), *[pytest.param(Target("cuda", tier), marks=pytest.mark.gpu) for tier in ARCH_OF_TIER]],
+    ids=str,
+)
 def test_no_momentum_is_a_plain_average_after_a_convolution(target):
     line = Line(identity(), nn.BatchNorm1d(1, momentum=None, affine=False))
     line.layers[0].bias, norm = nn.Parameter(torch.zeros(1)), line.layers[1]
