@@ -17,7 +17,7 @@ from fusedlab.runtime.gpu import Card
 
 _THREADS = 128
 # Blocks for each multiprocessor. More even out the end, and fewer spend less on fetching weights or merging sums.
-_BLOCKS, _GRADIENT_BLOCKS = 32, 12
+_BLOCKS, _GRADIENT_BLOCKS = 32, 6
 _MOST_SCATTERED = 9  # weights of a channel, for lanes to read each their own from where PyTorch keeps them
 _SQUARE, _LINES_AT_ONCE = 32, 4  # of library/gemm/transpose.cu
 
@@ -54,7 +54,7 @@ def input_gradient(layer: Layer, sizes: Sizes, strides: tuple[int, ...], card: C
 def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
     @functools.cache
     def prepared(aligned: bool) -> tuple[Launch, DirectShape, int]:
-        patch, shape = _cut(layer, sizes, (1, 1), aligned)
+        patch, shape = _cut(layer, sizes, (1, 1), aligned, for_weights=True)
         steps = layer.in_channels // patch.ins
         steps *= ceil_div(layer.y.taps, patch.taps_y) * ceil_div(layer.x.taps, patch.taps_x)
         grid = _grid(layer, patch, shape, steps, _GRADIENT_BLOCKS * card.multiprocessors)
@@ -72,14 +72,14 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
 
 
 def _convolution(
-    layer: Layer, sizes: Sizes, spreads: tuple[int, int], weights: Sequence[int], card: Card, packs: int
+    layer: Layer, sizes: Sizes, spreads: tuple[int, int], weights: Sequence[int], card: Card, packs: bool
 ) -> Convolve:
     names = "origin", "group", "out_channel", "in_channel", "tap_y", "tap_x"
     strides = constants("Strides", dict(zip(names, weights, strict=True)))
 
     @functools.cache
     def prepared(aligned: bool) -> tuple[Launch, DirectShape, int]:
-        patch, shape = _cut(layer, sizes, spreads, aligned)
+        patch, shape = _cut(layer, sizes, spreads, aligned, for_weights=False)
         grid = _grid(layer, patch, shape, 1, _BLOCKS * card.multiprocessors)
         file, name = "library/conv/direct.cu", "conv_direct<Layer, Patch, Strides>"
         return launcher(file, name, grid, _THREADS, types=_types(layer, patch) + strides), shape, grid[1]
@@ -95,7 +95,9 @@ def _convolution(
     return run
 
 
-def _cut(layer: Layer, sizes: Sizes, spreads: tuple[int, int], aligned: bool) -> tuple[Patch, DirectShape]:
+def _cut(
+    layer: Layer, sizes: Sizes, spreads: tuple[int, int], aligned: bool, for_weights: bool
+) -> tuple[Patch, DirectShape]:
     """Cuts the output into patches. A batch of single rows, as in conv1d, counts as one image."""
     stacked = sizes.height == sizes.out_height == layer.y.taps == layer.y.stride == spreads[0] == 1
     stacked = stacked and layer.y.padding == 0
@@ -107,7 +109,7 @@ def _cut(layer: Layer, sizes: Sizes, spreads: tuple[int, int], aligned: bool) ->
             return Extent(height, width, channels * height * width, width, channels * width)
         return Extent(height, width, channels * height * width, height * width, width)
 
-    patch = direct_patches.choose_patch(layer, sizes, spreads, aligned)
+    patch = direct_patches.choose_patch(layer, sizes, spreads, aligned, for_weights)
     down, across = ceil_div(sizes.out_height, patch.rows), ceil_div(sizes.out_width, patch.columns)
     source = extent(layer.groups * layer.in_channels, sizes.height, sizes.width)
     target = extent(layer.groups * layer.out_channels, sizes.out_height, sizes.out_width)
@@ -120,7 +122,7 @@ def _grid(layer: Layer, patch: Patch, shape: DirectShape, steps: int, wanted: in
     """Blocks with their own channels or step, by shares of the patches. Every share is about as long."""
     blocks = ceil_div(layer.groups * layer.out_channels, patch.lanes * patch.outs) * steps
     rounds = ceil_div(shape.patches, _THREADS // patch.lanes)
-    return blocks, ceil_div(rounds, ceil_div(rounds, ceil_div(wanted, blocks)))
+    return blocks, ceil_div(rounds, ceil_div(rounds, max(wanted // blocks, 1)))
 
 
 def _types(layer: Layer, patch: Patch) -> str:

@@ -104,9 +104,8 @@ struct Direct {
   };
 
   // LANES neighbouring threads take neighbouring channels of the same patch. The last team may have lanes to spare.
-  __device__ static int wanted_channel() {
-    return (blockIdx.x % TEAMS * Patch::LANES + threadIdx.x % Patch::LANES) * Patch::OUTS;
-  }
+  __device__ static int team_channel() { return blockIdx.x % TEAMS * Patch::LANES * Patch::OUTS; }
+  __device__ static int wanted_channel() { return team_channel() + threadIdx.x % Patch::LANES * Patch::OUTS; }
   __device__ static bool has_channels() { return wanted_channel() < CHANNELS; }
   __device__ static int first_channel() { return min(wanted_channel(), CHANNELS - Patch::OUTS); }
 
