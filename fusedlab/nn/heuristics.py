@@ -52,7 +52,7 @@ class Setting(NamedTuple):
     tier: str
     channels_last: bool  # the layout that PyTorch would work in
     backward: bool
-    compiled: bool  # whether the alternative is Inductor, or eager PyTorch
+    compiled: bool = False  # whether the alternative is Inductor, or eager PyTorch
 
 
 def tier_of(x: Tensor) -> str | None:
@@ -73,7 +73,7 @@ def lone_conv_skip_reason(x: Tensor, weight: Tensor, bias: Tensor | None, y: Seq
     if (tier := tier_of(x)) is None:
         return None
     conv = "conv", known_sizes(x.shape), known_sizes(y), tuple(weight.shape), bias is not None
-    setting = tier, is_channels_last(x, weight), torch.is_grad_enabled(), torch.compiler.is_compiling()
+    setting = tier, is_channels_last(x, weight), torch.is_grad_enabled()
     return _lone_skip_reason(conv, setting)
 
 
@@ -121,10 +121,10 @@ def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
 def _conv_skip_reason(
     before: Sequence[Work], conv: Work, after: Sequence[Work], saved: float, setting: Setting
 ) -> str | None:
-    if not math.prod(conv.y) * math.prod(conv.weight):
+    if _product_time(conv, _RATES[setting.tier][0]) < _SHORTEST:  # a run takes fewer calls than eager layers do
+        return _TOO_SMALL if setting.compiled or not _kinds([*before, *after]) else None
+    if 0 in conv.weight:
         return "a tensor is empty"
-    if _product_time(conv, _RATES[setting.tier][0]) < _SHORTEST and (setting.compiled or not _kinds([*before, *after])):
-        return _TOO_SMALL
     groups = conv.x[1] // conv.weight[1]
     if groups > 1 and conv.y[1] // groups < _NARROW_CHANNELS:  # the direct kernels, which need no tensor cores
         return None

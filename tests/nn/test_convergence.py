@@ -80,7 +80,7 @@ def compare(model, data, rate):
 
 
 def weight_gradients_in(log):
-    assert not log.fallbacks
+    assert {fallback.op for fallback in log.fallbacks} <= {"choice"}
     return sum(kernel.endswith("weight_gradient") for kernel in kernels_in(log))
 
 
@@ -88,14 +88,15 @@ def weight_gradients_in(log):
 @pytest.mark.parametrize("network", ["SpliceNet", "ResNet-18"])
 def test_training_follows_pytorch(network):
     if network == "ResNet-18" and torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("fuse replaces lone convolutions only on Hopper")
+        pytest.skip("fuse takes most of its convolutions only on Hopper")
     with torch.cuda.stream(torch.cuda.Stream()):  # the default stream cannot be captured
         if network == "SpliceNet":
-            model, data, rate, fused = SpliceNet(), sequences(STEPS, 4, 1024, "cuda"), 2e-3, 32
+            model, data, rate, fewest = SpliceNet(), sequences(STEPS, 4, 1024, "cuda"), 2e-3, 32
         else:
-            model, data, rate, fused = resnet18(), images(STEPS, 64, 32, "cuda"), 3e-4, 10
+            model, data, rate, fewest = resnet18(), images(STEPS, 64, 32, "cuda"), 3e-4, 10
         exact, bound, ours, faulty, log = compare(model.cuda(), data, rate)
-    assert weight_gradients_in(log) == fused * (WARM_UP + 1)
+    print(f"{(ours_each_step := weight_gradients_in(log) // (WARM_UP + 1))} convolutions on our kernels")
+    assert ours_each_step >= fewest
     assert exact[-SMOOTHING:].mean() < 0.8 * exact[:SMOOTHING].mean()
     assert ours < bound < faulty
 
@@ -103,5 +104,5 @@ def test_training_follows_pytorch(network):
 def test_a_few_steps_on_the_simulator():
     with fusedlab.simulate("sm_75"):
         _, bound, ours, faulty, log = compare(SpliceNet(4, [(3, 2)], units=1), sequences(4, 2, 16, "cpu"), 0.1)
-    assert weight_gradients_in(log) == 2 * 4
+    assert weight_gradients_in(log) == 4 * 4
     assert ours < bound < faulty

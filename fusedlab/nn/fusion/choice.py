@@ -20,22 +20,28 @@ from fusedlab.ops.library import PLAIN_TENSORS
 from fusedlab.ops.shipped import PLANS
 from fusedlab.runtime.torch_internals import constant_when_compiled, weight_and_bias
 
-# For the backward pass these keep their output, so their caller may go on to change their input. A run keeps its input.
+# For the backward pass these keep their output, so their caller may go on to change their input.
 _FORGET_THEIR_INPUT = ("relu", "tanh", "sigmoid")
 _CONVS, _NORMS = (nn.Conv1d, nn.Conv2d), (nn.BatchNorm1d, nn.BatchNorm2d)
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d)
 _PLAIN_CONVS = (*_CONVS, Conv1d, Conv2d)
 
 
-def run_what_pays(x: Tensor, layers: Sequence[Layer], owns_input: bool) -> Tensor:
-    """Calls each layer in turn. `owns_input` says that nothing else reads x."""
-    if not isinstance(layers[0], _CONVS + _NORMS) and _stays_apart(layers[0], owns_input):
+def run_what_pays(x: Tensor, layers: Sequence[Layer], may_keep_input: bool, cuts: Sequence[int] = ()) -> Tensor:
+    """Calls each layer in turn.
+
+    For the backward pass a run keeps its input, and any residual that a layer follows. Where that is not safe, it is
+    cut: after its first layer unless it `may_keep_input`, and at the places in `cuts`.
+    """
+    if cuts and torch.is_grad_enabled():
+        return run_what_pays(run_what_pays(x, layers[: cuts[-1]], may_keep_input, cuts[:-1]), layers[cuts[-1] :], True)
+    if not isinstance(layers[0], _CONVS + _NORMS) and _stays_apart(layers[0], may_keep_input):
         x, layers = _by_pytorch(x, layers[:1]), layers[1:]
         return run_what_pays(x, layers, False) if layers else x
     if not isinstance(x, Tensor) or (tier := heuristics.tier_of(x)) is None:
         return run_layers(x, layers)
     outline = tuple([_outline(layer, x) for layer in layers])
-    setting = tier, is_channels_last(x), torch.is_grad_enabled(), torch.compiler.is_compiling()
+    setting = tier, is_channels_last(x), torch.is_grad_enabled()
     for start, stop, reason in _pieces(heuristics.known_sizes(x.shape), outline, setting):
         if reason:
             fall_back("choice", reason)
@@ -43,13 +49,13 @@ def run_what_pays(x: Tensor, layers: Sequence[Layer], owns_input: bool) -> Tenso
     return x
 
 
-def _stays_apart(first: Layer, owns_input: bool) -> bool:
+def _stays_apart(first: Layer, may_keep_input: bool) -> bool:
     """Whether a run would treat its input otherwise than this layer does."""
     if isinstance(first, nn.Module):
         if getattr(first, "inplace", False) or (link := activation_of(first)) is None:
             return True
         first = link
-    return first in _FORGET_THEIR_INPUT and torch.is_grad_enabled() and not owns_input
+    return first in _FORGET_THEIR_INPUT and torch.is_grad_enabled() and not may_keep_input
 
 
 def _by_pytorch(x: Tensor, layers: Sequence[Layer]) -> Tensor:

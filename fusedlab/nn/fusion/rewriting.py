@@ -24,7 +24,6 @@ class Findings:
 def rewrite(trace: Trace) -> Findings:
     finder, findings = Finder(trace.steps, names_in(trace.returned), _refusal), Findings()
     findings.left = {step.module: reason for step, reason in finder.refused.items() if step.module is not None}
-    temporary = {step.result for step in trace.steps if step.target != "getattr"}
     for run in finder.runs():
         modules = [each.step.module for each in run.members if each.layer.kind in ("conv", "norm") and each.step.module]
         if run.kinds == ["conv"]:  # it needs no new `forward`: its class changes
@@ -38,8 +37,7 @@ def rewrite(trace: Trace) -> Findings:
                 trace.guard(f"is_plain({step.target}, {trace.name(type(step.module))})")
                 if hasattr(step.module, "inplace"):
                     trace.guard(f"not {step.target}.inplace")
-        owns_input = run.input in temporary and finder.uses(run.input) == 1
-        _replace(trace.steps, run, _linear_call(run) if run.is_linear else _call(run, owns_input))
+        _replace(trace.steps, run, _linear_call(run) if run.is_linear else _call(run, finder))
     return findings
 
 
@@ -62,17 +60,37 @@ def _refusal(step: Step, layer: Layer) -> str | None:
     return None
 
 
-def _call(run: Run, owns_input: bool) -> list[Step]:
-    steps, layers = [], []
+def _call(run: Run, finder: Finder) -> list[Step]:
+    steps: list[Step] = []
+    layers: list[Name | str] = []
+    exposed = []
     for member in run.members:
         if member.layer.kind == "add":
             steps.append(Step(Name(f"_add{member.step.result.text}"), "Add", (member.operand, member.layer.in_place)))
             layers.append(steps[-1].result)
+            exposed += [] if _may_keep(member.operand, finder) else [len(layers)]
         elif member.layer.kind == "pool" and member.step.module is None:
             layers.append(Name(f"MaxPool(**{literal(member.layer.settings)})"))
         elif member.step.module is not None or member.layer.link:
             layers.append(member.layer.link or Name(member.step.target))
-    return [*steps, Step(run.members[-1].step.result, "run_what_pays", (run.input, tuple(layers), owns_input))]
+    cuts = tuple(place for place in exposed if place < len(layers))
+    arguments = run.input, tuple(layers), _may_keep(run.input, finder), cuts
+    return [*steps, Step(run.members[-1].step.result, "run_what_pays", arguments)]
+
+
+def _may_keep(name: Name, finder: Finder) -> bool:
+    """Whether a run may keep this value for the backward pass, and refuse no change in place that PyTorch allows.
+
+    It may if PyTorch keeps the value too, or if nothing else can reach it.
+    """
+    if any(each.kind in ("conv", "norm") and each.arguments["input"] == name for each in finder.layers.values()):
+        return True
+    maker = next((layer for step, layer in finder.layers.items() if step.result == name), None)
+    if maker is None or maker.kind == "dropout":
+        return False
+    if maker.kind == "identity":
+        return finder.uses(name) == 1 and _may_keep(maker.arguments["input"], finder)
+    return maker.label in ("ReLU", "Tanh", "Sigmoid") or (finder.uses(name) == 1 and not maker.in_place)
 
 
 def _linear_call(run: Run) -> list[Step]:

@@ -13,6 +13,7 @@ from support.layers import EXACT, Target
 from support.written import Written
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 import fusedlab
 from fusedlab.bench.share import convolution_share
@@ -128,6 +129,7 @@ def test_it_takes_what_fuse_cannot_trace(no_kernels, capsys):
     [
         (nn.Conv1d(2, 2, 3).double(), (2, 2, 5), "float32"),
         (nn.Conv1d(2, 2, 3), (2, 5), "no batch dimension"),
+        (Written.with_forward(lambda self, x: checkpoint(self.conv, x, use_reentrant=False)), (3, 4, 12), "checkpoint"),
         (nn.BatchNorm3d(2), (2, 2, 2, 2, 2), "one or two dimensions"),
         (Written.with_forward(lambda self, x: self.norm(self.linear(x) * self.scale)), (3, 6), "cuBLAS"),
     ],
@@ -144,3 +146,8 @@ def test_the_share_counts_what_is_left(no_inductor):
     with SIMULATOR.running():
         assert convolution_share(model, torch.randn(3, 4, 12), backward=True) == 1 / 4
     assert model[0].num_batches_tracked == 0
+
+
+def test_a_view_may_count_on_the_strides_of_a_sum(no_inductor):
+    model, x = Written.with_forward(lambda self, x: (x.mT + self.branch(x.mT)).mT.view(3, -1)), torch.randn(3, 12, 4)
+    assert_steps(model, compiled(model), SIMULATOR, [(True, x)])

@@ -130,13 +130,13 @@ def test_resnet_has_every_layer_fused(capsys):
     assert outcomes == [f"{first} -> ReLU -> MaxPool2d", block, block, *[block, first, block] * 3]
 
 
-def test_a_replaced_convolution_keeps_its_identity_and_hooks(usual):
-    conv, x = nn.Conv1d(16, 16, 2).to(usual.device), torch.randn(1, 16, 8, device=usual.device)
+def test_a_replaced_convolution_keeps_its_identity_and_hooks(fp32):
+    conv, x = nn.Conv1d(16, 16, 2).to(fp32.device), torch.randn(1, 16, 8, device=fp32.device)
     conv.register_forward_hook(lambda _, inputs, y: -y)
     twin = copy.deepcopy(conv)
     assert fusedlab.fuse(nn.ModuleDict({"a": conv.cpu()}))["a"] is conv
-    with usual.running() as log:
-        assert_same_step(step(conv.to(usual.device), x), exact_step(twin, x), usual.tolerance)
+    with fp32.running() as log:
+        assert_same_step(step(conv.to(fp32.device), x), exact_step(twin, x), fp32.tolerance)
     assert log.launches
 
 

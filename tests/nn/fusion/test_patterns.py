@@ -167,3 +167,12 @@ def test_a_run_stops_moving_past_a_layer_that_gains_a_hook(capsys):
     model.conv2.register_forward_pre_hook(lambda _, inputs: inputs[0].data.mul_(2))
     twin, x = fusedlab.unfuse(copy.deepcopy(model)), torch.randn(2, 2, 5).double()
     torch.testing.assert_close(model(x.clone()), twin(x.clone()))
+
+
+@pytest.mark.parametrize("skip", ["2 * x", "self.same(2 * x)", "(2 * x)[:]", "self.norm2(x)"])
+def test_a_residual_may_be_changed_afterwards(skip):
+    lines = [f"skip = {skip}", "y = (self.norm(x) + skip).relu()", "skip += y", "return (skip,)"]
+    model, x = written(lines, same=nn.Identity()).float(), torch.randn(2, 2, 5)
+    with fusedlab.simulate("sm_75"), fusedlab.record() as log:
+        assert_same(model, fusedlab.fuse, x)
+    assert log.launches

@@ -5,7 +5,8 @@ cannot do that to our operators, and would transpose before and after each. So w
 """
 
 from collections import Counter
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
@@ -56,7 +57,7 @@ def copies_for_channels_last(program: Program) -> list[Copy] | None:
     layers: dict[fx.Node, Layer | None] = {program.node(step): layer_of(step) for step in program.steps}
     writes: Counter[torch.UntypedStorage] = Counter()
     changed: set[fx.Node] = set()
-    copies = []
+    copies: list[Copy] = []
     for node in program.nodes.values():
         layer, images = layers.get(node), [each for each in node.all_input_nodes if _is_image(each)]
         accepts = _is_image(node) and (_bare_name(node) in _ANY_LAYOUT or (layer and layer.kind != "linear"))
@@ -98,12 +99,13 @@ class _ChangeLayout(torch.autograd.Function):
         return x.contiguous(memory_format=wanted)
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, None]:
         return dy.contiguous(memory_format=ctx.layout), None
 
 
 def in_layout(x: Tensor, wanted: torch.memory_format) -> Tensor:
-    return x if x.is_contiguous(memory_format=wanted) else cast(Tensor, _ChangeLayout.apply(x, wanted))
+    change: Callable[..., Tensor] = _ChangeLayout.apply
+    return x if x.is_contiguous(memory_format=wanted) else change(x, wanted)
 
 
 def dense(x: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ class Program:
 
     def __init__(self, graph: fx.Graph) -> None:
         self.graph = graph
-        self.nodes = {Name(node.name): node for node in graph.nodes}
+        self.nodes: dict[Name, fx.Node] = {Name(node.name): node for node in graph.nodes}
         self.counts = {norm: count for count in graph.nodes if (norm := _counted_norm(count))}
         counting = set(self.counts.values())
         calls = [node for node in graph.nodes if node.op.startswith("call") and node not in counting]
@@ -97,7 +97,7 @@ def _counted_norm(node: fx.Node) -> fx.Node | None:
         return None
     if not isinstance(count := example(node), Tensor) or count.dtype != torch.int64 or count.dim():
         return None
-    norm = node.next
+    norm: fx.Node = node.next
     while norm.op == "placeholder" or (target_of(norm) == ".item" and norm.args[0] is not node.args[0]):
         norm = norm.next
     layer = layer_of(_step(norm))

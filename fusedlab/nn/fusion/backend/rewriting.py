@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from torch import Tensor, fx
 from fusedlab.nn import heuristics
 from fusedlab.nn.fusion.backend import layout
 from fusedlab.nn.fusion.backend.reading import Program, first_sizes, fix_settings, target_of
-from fusedlab.nn.fusion.layers import Layer
+from fusedlab.nn.fusion.layers import Layer, layer_of
 from fusedlab.nn.fusion.patterns import Finder, Member, Run, describe
 from fusedlab.nn.fusion.steps import Name, Step, names_in
 from fusedlab.nn.heuristics import Setting, Work
@@ -23,6 +23,7 @@ from fusedlab.ops.shipped import MOST_POSITIONS
 AUTOCAST = "autocast is on, so Inductor gets everything"
 _LINEAR = "cuBLAS makes the product, and Inductor fuses the scale into the BatchNorm as we would"
 _LAYOUT = "Inductor would work in channels_last, and a step in place keeps us from doing the same"
+_SUBGRAPH = "it is in a graph of its own, as under checkpointing or torch.cond"
 _TENSORS = ("input", "weight", "bias", "running_mean", "running_var", "other")
 _WORTH_A_LINE = ("conv", "norm")
 _LINKS: dict[str, Callable[..., Link]] = {
@@ -73,7 +74,16 @@ def rewrite(module: fx.GraphModule) -> Outcome:
             _replace(program, choice.members)
     graph.lint()
     module.recompile()
-    return Outcome(choices, fixes_layout)
+    return Outcome([*choices, *_in_subgraphs(module)], fixes_layout)
+
+
+def _in_subgraphs(module: fx.GraphModule) -> Iterator[Choice]:
+    for child in module.modules():
+        if child is not module and isinstance(child, fx.GraphModule):
+            program = Program(child.graph)
+            for step in program.steps:
+                if (layer := layer_of(step)) and layer.kind in _WORTH_A_LINE:
+                    yield Choice(program.place(step), [Member(step, layer)], _SUBGRAPH)
 
 
 def _all_choices(program: Program, channels_last: bool) -> list[Choice]:
@@ -117,10 +127,11 @@ def _refusal(program: Program, has_autocast: bool, step: Step, layer: Layer) -> 
     sizes = [first_sizes(tensor.shape) for tensor in (x, y)]
     if sizes[0] is None or sizes[1] is None:
         return "its sizes depend on the data"
+    if y.layout != torch.strided or not (y.is_contiguous() or y.is_contiguous(memory_format=torch.channels_last)):
+        return "its result has strides that our kernels do not write, and a later view may count on them"
     if layer.kind == "add":
         other = program.example(layer.arguments["other"])
-        fits = isinstance(other, Tensor) and first_sizes(other.shape) == sizes[0]
-        return None if fits and (other.dtype, other.device) == (x.dtype, x.device) else "its two sides are not alike"
+        return None if isinstance(other, Tensor) and _form(other) == _form(x) else "its two sides are not alike"
     if layer.kind not in ("conv", "norm", "pool"):
         return None
     if x.dim() > 4:
@@ -129,6 +140,10 @@ def _refusal(program: Program, has_autocast: bool, step: Step, layer: Layer) -> 
         return f"a channel holds more than {MOST_POSITIONS} values"
     arguments = {key: program.example(value) for key, value in _link_arguments(program, Member(step, layer)).items()}
     return fallback_reason(x, [_LINKS[layer.kind](**arguments)])
+
+
+def _form(tensor: Tensor) -> tuple[object, ...]:
+    return first_sizes(tensor.shape), tensor.dtype, tensor.device, is_channels_last(tensor)
 
 
 def _choices(program: Program, found: Run, channels_last: bool) -> list[Choice]:
