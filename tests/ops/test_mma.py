@@ -9,7 +9,7 @@ from support.layers import Target, assert_close, assert_matches_pytorch
 
 import fusedlab
 from fusedlab.nn import Conv1d, Conv2d
-from fusedlab.ops.conv import mma_tiles
+from fusedlab.ops.conv import mma_plans, mma_tiles
 from fusedlab.ops.conv.geometry import Axis, Layer
 from fusedlab.ops.target import SIMULATED
 
@@ -20,19 +20,17 @@ LAYERS = st.builds(Layer, AXES, AXES, st.just(1), CHANNELS, CHANNELS, st.boolean
 
 @settings(max_examples=60)
 @given(LAYERS, st.integers(1, 10**6), st.booleans())
-def test_every_layer_has_tiles_that_an_rtx_card_holds_two_of(layer, positions, split):
+def test_every_layer_has_tiles_that_an_rtx_card_holds_eight_warps_of(layer, positions, split):
     reserved = 1024  # by the card, for each block
     for tile in (mma_tiles.forward_tile(layer, positions, 28, split), mma_tiles.gradient_tile(layer, split)):
-        assert tile.stages >= 2 and layer.x.taps % tile.taps == 0
-        assert 2 * (tile.stages * tile.stage_bytes + reserved) <= SIMULATED["sm_86"].shared_bytes + reserved
+        stages, blocks = mma_tiles.stages(tile), 8 * 32 // tile.threads
+        assert stages >= 2 and layer.x.taps % tile.taps == 0
+        assert blocks * (stages * tile.stage_bytes + reserved) <= SIMULATED["sm_86"].shared_bytes + reserved
 
 
 def test_a_tile_too_large_for_an_rtx_card_does_not_launch_there(monkeypatch):
-    usual = mma_tiles.forward_tile
-    monkeypatch.setattr(
-        mma_tiles, "forward_tile", lambda *given: usual(*given)._replace(stage_bytes=50 * 1024, stages=2)
-    )
-    monkeypatch.setattr("fusedlab.ops.conv.launches.plan", fusedlab.ops.conv.launches.plan.__wrapped__)
+    monkeypatch.setattr(mma_tiles, "stages", lambda tile: 99 * 1024 // tile.stage_bytes + 1)
+    monkeypatch.setattr(mma_plans, "_launcher", mma_plans._launcher.__wrapped__)
     with Target("cpu", "wmma").running(), pytest.raises(fusedlab.KernelError, match="sm_86 card allows 101376"):
         Conv1d(5, 3, 1)(torch.randn(1, 5, 7))
 

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from fusedlab.ops.conv import mma_tiles
 from fusedlab.ops.conv.geometry import Axis, ConvShape, Layer, Sizes, WeightLayout
-from fusedlab.ops.conv.mma_tiles import WARPS, GradientTile, Tile
-from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient, add_shares, count_shares
+from fusedlab.ops.conv.mma_tiles import GradientTile, Tile
+from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient, add_shares
 from fusedlab.ops.conv.tiled_plans import count_parts
 from fusedlab.ops.conv.wgmma_plans import packed_with_tables, packing
 from fusedlab.ops.replay import empty
-from fusedlab.ops.shipped import PLANS, WARP, Launch, ceil_div, constants, launcher
+from fusedlab.ops.shipped import PLANS, Launch, ceil_div, constants, launcher
 from fusedlab.runtime.gpu import Card
 
 _ONE_TAP = Axis(taps=1, stride=1, dilation=1, padding=0)
@@ -38,8 +38,7 @@ def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, s
 def weight_gradient(layer: Layer, sizes: Sizes, card: Card, split: bool) -> WeightGradient:
     layer, shape = layer._replace(bias=False), _shape(layer, sizes)
     tile, outputs = mma_tiles.gradient_tile(layer, split), layer._replace(x=_ONE_TAP, in_channels=layer.out_channels)
-    tiles = layer.column_tiles(tile.rows) * layer.steps(tile.channels, tile.taps)
-    shares = count_shares(tiles, tile.blocks * card.multiprocessors, ceil_div(shape.positions, WARP))
+    shares = mma_tiles.count_shares(layer, tile, shape.positions, card.multiprocessors)
     side_by_side = math.gcd(layer.in_channels, 8)
 
     def run(x: Tensor, dy: Tensor, table: Tensor | None) -> tuple[Tensor, None]:
@@ -47,7 +46,7 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card, split: bool) -> Weig
         width = _copy_width(x, layer, tile.taps, shape.width, shape)
         dy_width = _copy_width(dy, outputs, 1, shape.out_width, shape)
         widths = {"copy_width": width, "dy_copy_width": dy_width, "side_by_side": side_by_side}
-        multiply = _launcher("mma_weight_gradient", (tiles, shares), layer, tile, **widths)
+        multiply = _launcher("mma_weight_gradient", (tile.blocks(layer), shares), layer, tile, **widths)
         multiply(x, dy, table, partials, shape)
         return add_shares(partials, layer.taps, side_by_side), None
 
@@ -71,6 +70,7 @@ def _copy_width(x: Tensor, layer: Layer, taps: int, row_length: int, shape: Conv
 
 @functools.lru_cache(PLANS)
 def _launcher(name: str, grid: int | tuple[int, int], layer: Layer, tile: Tile | GradientTile, **widths: int) -> Launch:
-    types = layer.definition() + constants("Tile", tile.constants() | widths | {"threads": WARPS * WARP})
-    shape = grid, WARPS * WARP, tile.stages * tile.stage_bytes
+    ring = {"stages": mma_tiles.stages(tile), "blocks": mma_tiles.resident(tile)}
+    types = layer.definition() + constants("Tile", tile.constants() | ring | widths)
+    shape = grid, tile.threads, ring["stages"] * tile.stage_bytes
     return launcher(f"library/conv/{name}.cu", f"conv_{name}<Layer, Tile>", *shape, types=types)

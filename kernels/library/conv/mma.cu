@@ -58,55 +58,44 @@ class MmaConv {
   }
 
   // The main loop. A slice is 8 channels of one tap.
-  template <class Fill>
-  __device__ void use(const Stage& stage, int step, Fill fill_ahead) {
-    if (Tile::FILL_AFTER < 0) fill_ahead();
+  __device__ void use(const Stage& stage, int step) {
     if constexpr (MOVES_ALONG_X) find_masks({step});
     const WindowReader<Layer, Inputs, 2> inputs(stage.inputs, own_pair(), first_run());
-#pragma unroll
-    for (int slice = 0; slice < Weights::SLICES; ++slice) {
+    const auto left = [&](int slice) {
       const int tap = slice % Tile::TAPS;
-      const auto input = [&](int row, int half) {
+      return Product::left([&](int row, int half) {
         const float value = inputs.read(slice / Tile::TAPS * SLICE + half, ahead(row), tap);
         return MASKED ? parts_of(value, masks[tap / TAPS_PER_MASK] & bit(row, tap)) : parts_of(value);
-      };
+      });
+    };
+    const auto right = [&](int slice) {
       const float* low = stage.weights + slice * SLICE * Tile::COLUMNS;
-      product.add(Product::left(input), Product::packed_right(low + Weights::STEP_FLOATS - Weights::PART_FLOATS, low));
-      if (slice == (Tile::FILL_AFTER < Weights::SLICES ? Tile::FILL_AFTER : Weights::SLICES - 1)) fill_ahead();
-    }
+      return Product::packed_right(low + Weights::STEP_FLOATS - Weights::PART_FLOATS, low);
+    };
+    product.template add<Weights::SLICES>(left, right);
   }
 
-  __device__ void write(EpilogueTensors tensors) {
-#pragma unroll
-    for (int row = 0; row < Product::OWN_ROWS; row += RUN) {
-      Run run{product, row};
-      Epilogue<Layer, Run>(run, shape, position(row), columns).write(tensors);
+  // The epilogue takes one run at a time. Moving the next into the first's registers halves the code to compile.
+  // `look(run, first_position)` sees the results.
+  template <class Look>
+  __device__ void write(EpilogueTensors tensors, Look look) {
+    FirstRun run{product};
+#pragma unroll 1
+    for (int nth = 0; nth < Tile::RUNS; ++nth) {
+      const int own = position(0) + nth * WARP;
+      Epilogue<Layer, FirstRun>(run, shape, own, columns).write(tensors, [&] { look(run, own); });
+      product.for_each([&](int row, int column) {
+        if (row + RUN < Product::OWN_ROWS) product.at(row, column) = product.at(row + RUN, column);
+      });
     }
-  }
-
-  // The moments of what was written, in column `threadIdx.x`. The warps meet in the ring's memory, which is free now.
-  __device__ Moments moments() {
-    using Kept = ColumnMoments<Tile::THREADS / WARP, Tile::COLUMNS>;
-    static_assert(sizeof(Kept) <= Tile::STAGES * Tile::STAGE_BYTES, "the moments must fit in the ring");
-    Kept& kept = *shared_memory<Kept>();
-    __syncthreads();
-    kept.clear();
-    __syncthreads();
-    kept.add(product, [&](int row) { return shape.is_output(position(row)); });
-    __syncthreads();
-    const Moments total = kept.total(threadIdx.x % Tile::COLUMNS);
-    __syncthreads();
-    return total;
   }
 
  private:
-  // The sums of one run, which is what the epilogue takes.
-  struct Run {
+  struct FirstRun {
     static constexpr int OWN_ROWS = RUN, OWN_COLUMNS = Product::OWN_COLUMNS, COLUMNS = Tile::COLUMNS;
     Product& product;
-    int first_row;
 
-    __device__ float& at(int row, int column) { return product.at(first_row + row, column); }
+    __device__ float& at(int row, int column) { return product.at(row, column); }
   };
 
   // Which positions a thread's rows stand for.
@@ -156,20 +145,33 @@ __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
   using Conv = MmaConv<Layer, Tile>;
   const typename Conv::Columns columns{int(blockIdx.x % Conv::Columns::COUNT)};
   const int part = blockIdx.x / columns.COUNT;
-  const int parts = gridDim.x / columns.COUNT;
 
-  Moments moments = {};
-  for (int tile = part; tile < ceil_div(shape.positions, Tile::POSITIONS); tile += parts) {
-    Conv conv(x, packed, before, shape, tile * Tile::POSITIONS, columns);
+  if constexpr (!Layer::MOMENTS) {
+    Conv conv(x, packed, before, shape, part * Tile::POSITIONS, columns);
     conv.multiply();
-    conv.write({bias, after, residual, y});
-    if constexpr (!Layer::MOMENTS) return;
-    if constexpr (Layer::MOMENTS) moments = merge(moments, conv.moments());
-  }
-
-  if constexpr (Layer::MOMENTS) {
+    conv.write({bias, after, residual, y}, [](auto&, int) {});
+  } else {
+    // The ring is free while a tile is stored, so the warps' moments meet there.
+    using Kept = ColumnMoments<Tile::THREADS / WARP, Tile::COLUMNS>;
+    static_assert(sizeof(Kept) <= Tile::STAGES * Tile::STAGE_BYTES, "the moments must fit in the ring");
+    Kept& kept = *shared_memory<Kept>();
+    const int parts = gridDim.x / columns.COUNT;
+    Moments total = {};  // of column `threadIdx.x`
+    for (int first = part * Tile::POSITIONS; first < shape.positions; first += parts * Tile::POSITIONS) {
+      Conv conv(x, packed, before, shape, first, columns);
+      conv.multiply();
+      __syncthreads();
+      kept.clear();
+      __syncthreads();
+      conv.write({bias, after, residual, y}, [&](auto& run, int position) {
+        kept.add(run, [&](int row) { return shape.is_output(position + row); });
+      });
+      __syncthreads();
+      total = merge(total, kept.total(threadIdx.x % Tile::COLUMNS));
+      __syncthreads();
+    }
     const int out = channel_of<Layer>(threadIdx.x);
-    if (out < Tile::COLUMNS && columns.has(out)) partials[1ll * columns.channel(out) * parts + part] = moments;
+    if (out < Tile::COLUMNS && columns.has(out)) partials[1ll * columns.channel(out) * parts + part] = total;
     if (batches && blockIdx.x == 0 && threadIdx.x == 0) ++*batches;
   }
 }

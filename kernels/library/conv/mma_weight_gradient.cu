@@ -60,9 +60,7 @@ class MmaWeightGradient {
   }
 
   // The main loop. A slice is 8 positions.
-  template <class Fill>
-  __device__ void use(const Stage& stage, int step, Fill fill_ahead) {
-    if (Tile::FILL_AFTER < 0) fill_ahead();
+  __device__ void use(const Stage& stage, int step) {
     const int own_run = RUNS_APART == 1 ? 2 * member() : member();
     const WindowReader<Layer, Gradients, 1> gradients(stage.gradients, first_row() + quad(), own_run);
     const WindowReader<Layer, Inputs, 1> inputs(stage.inputs, first_channel() + quad(), own_run);
@@ -70,18 +68,18 @@ class MmaWeightGradient {
 #pragma unroll
     for (int tap = 0; tap < Tile::TAPS; ++tap) masks[tap] = mask_of(step, tap) >> (own_run * RUN);
 
-#pragma unroll
-    for (int slice = 0; slice < POSITIONS / 8; ++slice) {
-      const int position = slice / 2 * RUNS_APART * RUN + slice % 2 * 2;
-      const auto gradient = [&](int row, int half) { return parts_of(gradients.read(8 * row, position + half, 0)); };
-      const auto input = [&](int across, int half) {
+    const auto ahead = [](int slice, int half) { return slice / 2 * RUNS_APART * RUN + slice % 2 * 2 + half; };
+    const auto left = [&](int slice) {
+      return Product::left([&](int row, int half) { return parts_of(gradients.read(8 * row, ahead(slice, half), 0)); });
+    };
+    const auto right = [&](int slice) {
+      return Product::right([&](int across, int half) {
         const int tap = across % Tile::TAPS;
-        const float value = inputs.read(across / Tile::TAPS * 8, position + half, tap);
-        return parts_of(value, masks[tap] & 1u << (position + half));
-      };
-      product.add(Product::left(gradient), Product::right(input));
-      if (slice == Tile::FILL_AFTER) fill_ahead();
-    }
+        const float value = inputs.read(across / Tile::TAPS * 8, ahead(slice, half), tap);
+        return parts_of(value, masks[tap] & 1u << ahead(slice, half));
+      });
+    };
+    product.template add<POSITIONS / 8>(left, right);
   }
 
   // A share is [output channel][input channel / SIDE_BY_SIDE][tap][input channel % SIDE_BY_SIDE], so that a quad's

@@ -116,7 +116,6 @@ class WindowCopies {
       const bool has_slot = (nth + 1) * MEMBERS <= COPIES || slot(nth) < Inputs::SLOTS;
       const bool in_image = unsigned(sources[nth].top + down) < shape.height;
       const float* source = sources[nth].input + onward;
-      keep(source);
       float* target = inputs.values + Inputs::index(first_channel(), slot(nth));
 #pragma unroll
       for (int ahead = 0; ahead < Inputs::CHANNELS; ahead += CHANNELS_AT_ONCE) {

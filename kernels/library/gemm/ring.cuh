@@ -5,7 +5,7 @@
 #include "common/async_copy.cuh"
 
 // `copy_async`, which does nothing unless it is `wanted`. An `if` would cut the main loop into pieces, and the
-// assembler mixes only the instructions of one piece.
+// assembler overlaps only the instructions of one piece.
 template <int WIDTH>
 __device__ inline void copy_async_if(bool wanted, float* target, const float* source, bool exists) {
   const int bytes = exists ? 4 * WIDTH : 0;
@@ -38,8 +38,7 @@ __device__ inline Element* shared_memory() {
 // Each step passes through three of the `work`'s functions.
 // - `fill(stage, step, wanted)` starts this thread's copies. Those past the last step are not wanted.
 // - `landed(stage, step)` may change what they brought, before any other thread sees it.
-// - `use(stage, step, fill_ahead)` multiplies. It calls `fill_ahead()` once it has given the tensor cores some work, so
-//   that they do not idle while the copies' addresses are computed.
+// - `use(stage, step)` multiplies.
 template <class Stage, int STAGES, class Work>
 __device__ inline void run_ring(Work& work, int steps) {
   static_assert(STAGES >= 2, "one stage fills while another is used");
@@ -57,6 +56,7 @@ __device__ inline void run_ring(Work& work, int steps) {
     wait_for_copy_groups<AHEAD - 1>();
     work.landed(stage_of(step), step);
     __syncthreads();  // everyone's copies for this step are in, and no warp still reads the stage before
-    work.use(stage_of(step), step, [&] { fill(step + AHEAD); });
+    fill(step + AHEAD);
+    work.use(stage_of(step), step);
   }
 }
