@@ -74,8 +74,10 @@ def suits_whole_channels(x: Tensor) -> bool:
 def whole_channel_plan(x: Tensor) -> Plan:
     samples, channels, length = _sizes(x)
     width = 4 if _are_aligned(x) and length % 4 == 0 else 1
-    # A multiprocessor takes several small channels at once, but only one large one, or they would not stay in L2.
-    threads = 128 if samples * length <= _TINY_CHANNEL else 512 if samples * length <= _SMALL_CHANNEL else 1024
+    # A multiprocessor takes two small channels at once, but only one large one, or they would not stay in L2.
+    threads = 512 if samples * length <= _SMALL_CHANNEL else 1024
+    if samples * length <= _TINY_CHANNEL and channels > 2 * card_of(x).multiprocessors:
+        threads = 128  # or there would be several waves of blocks, with most of their threads idle
     launch = launcher(_FOLDER + "whole_channel.cu", f"batchnorm_whole_channel<{width}, {threads}>", channels, threads)
     return Plan(NormShape(channels, samples * length, 1, Divisor(length)), launch)
 
