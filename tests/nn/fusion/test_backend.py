@@ -150,4 +150,7 @@ def test_the_share_counts_what_is_left(no_inductor):
 
 def test_a_view_may_count_on_the_strides_of_a_sum(no_inductor):
     model, x = Written.with_forward(lambda self, x: (x.mT + self.branch(x.mT)).mT.view(3, -1)), torch.randn(3, 12, 4)
-    assert_steps(model, compiled(model), SIMULATOR, [(True, x)])
+    twin = copy.deepcopy(model)
+    with SIMULATOR.running() as log:
+        assert_same_step(step(model, x, compiled(model)), exact_step(twin, x), EXACT)
+    assert log.launches
