@@ -1,5 +1,6 @@
 """What a sample's requests ask of L1, L2 and DRAM, by instruction. Every figure is for an average block."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from fusedlab.sim.memory.regions import Region
 SECTOR, LINE, WARP = 32, 128, 32
 
 _PATTERNS_KEPT = 4096
+_PAST_L1 = re.compile(r"\.(cg|volatile|bulk)")
 
 
 @dataclass
@@ -45,12 +47,14 @@ class _Pattern:
 
     requests: float
     sums: dict[str, float]
-    by_warp: Array  # this and the next four hold the share of the grid that each row or lane stands for
-    lines: Array  # the lanes, as flat indices, that are the first of their block in a line
-    line_shares: Array
-    sectors: Array
-    sector_shares: Array
     blocks: Array  # of each lane
+    sectors: Array  # the lanes, as flat indices, that are the first of their block in a sector
+    sector_blocks: Array
+    sector_of: Array  # each lane's, as an index into those
+    lines: Array  # the same index, for the lanes that are the first of their block in a line
+    by_warp: Array  # this and the next two hold the share of the grid that each row, line or sector stands for
+    line_shares: Array
+    sector_shares: Array
 
 
 @dataclass
@@ -62,12 +66,14 @@ class _Cache:
     _clock: float = 1
     _used: dict[Region, Array] = field(default_factory=dict)  # when each block last used each sector
 
-    def misses(self, request: sim.Request, pattern: _Pattern) -> Array:
+    def misses(self, request: sim.Request, pattern: _Pattern, index: Array) -> Array:
+        """Which of the pattern's sectors miss. `index` numbers each by its place and its block."""
         if request.region not in self._used and request.region.storage:
             self._used[request.region] = np.zeros((request.region.storage.data.size // SECTOR + 1) * self.blocks)
-        used, index = self._used[request.region], (request.places >> 5) * self.blocks + pattern.blocks
+        used = self._used[request.region]
         missed: Array = used.take(index) <= max(0, self._clock - self.capacity)
-        self._clock += request.weight * float(missed.take(pattern.lines) @ pattern.line_shares)
+        if np.count_nonzero(missed):
+            self._clock += request.weight * float(missed.take(pattern.lines) @ pattern.line_shares)
         used[index] = self._clock
         return missed
 
@@ -102,19 +108,21 @@ class Meter:
         if request.region.space != "global":
             return
 
-        opcode = request.instruction.opcode
-        if request.kind == "load" and not any(word in opcode for word in (".cg", ".volatile", ".bulk")):
-            missed = self._l1.misses(request, pattern)
-            traffic.missing_requests += weight * float(missed.any(axis=1) @ pattern.by_warp)
-            traffic.missing_lines += weight * (missed.take(pattern.lines) @ pattern.line_shares)
-            traffic.missing_sectors += weight * (missed.take(pattern.sectors) @ pattern.sector_shares)
+        index = (request.places.take(pattern.sectors) >> 5) * len(self.shares) + pattern.sector_blocks
+        if request.kind == "load" and not _PAST_L1.search(request.instruction.opcode):
+            missed = self._l1.misses(request, pattern, index)
+            if np.count_nonzero(missed):
+                traffic.missing_requests += weight * float(missed.take(pattern.sector_of).any(axis=1) @ pattern.by_warp)
+                traffic.missing_lines += weight * (missed.take(pattern.lines) @ pattern.line_shares)
+                traffic.missing_sectors += weight * (missed @ pattern.sector_shares)
         else:
             traffic.missing_requests += weight * pattern.requests
             traffic.missing_lines += weight * pattern.sums["lines"]
             traffic.missing_sectors += weight * pattern.sums["sectors"]
-        missed = (self._l2 if request.kind == "load" else self._dirty).misses(request, pattern)
-        traffic.fresh_lines += weight * (missed.take(pattern.lines) @ pattern.line_shares)
-        traffic.fresh_sectors += weight * (missed.take(pattern.sectors) @ pattern.sector_shares)
+        missed = (self._l2 if request.kind == "load" else self._dirty).misses(request, pattern, index)
+        if np.count_nonzero(missed):
+            traffic.fresh_lines += weight * (missed.take(pattern.lines) @ pattern.line_shares)
+            traffic.fresh_sectors += weight * (missed @ pattern.sector_shares)
         if request.kind == "atomic":
             self._queue(request, pattern)
 
@@ -143,17 +151,17 @@ class Meter:
         )
         is_atomic = request.kind == "atomic"
         key = *shape, request.width, request.region.space, is_atomic and request.instruction.position
-        if key not in self._patterns:
+        if (pattern := self._patterns.get(key)) is None:
             if len(self._patterns) >= _PATTERNS_KEPT:
                 self._patterns.clear()
-            self._patterns[key] = self._new_pattern(request)
-        return self._patterns[key]
+            pattern = self._patterns[key] = self._new_pattern(request)
+        return pattern
 
     def _new_pattern(self, request: sim.Request) -> _Pattern:
         offsets, active, blocks = (
             request.offsets,
             request.active,
-            np.broadcast_to(request.blocks[:, None], request.offsets.shape),
+            request.blocks[:, None].repeat(request.offsets.shape[1], axis=1),
         )
         by_warp = self.shares[blocks[:, 0]]
         requests = float(by_warp.sum())
@@ -166,14 +174,21 @@ class Meter:
         }
         if request.kind == "atomic":
             sums["turns"] = float(self._repeats(request).max(axis=1) @ by_warp)
-        firsts = []
-        for name, shift in (("lines", 7), ("sectors", 5)) if request.region.space == "global" else ():
+        if request.region.space != "global":
+            none = np.zeros(0, np.int64)
+            return _Pattern(requests, sums, blocks, none, none, none, none, by_warp, none, none)
+        groups = []
+        for name, shift in (("lines", 7), ("sectors", 5)):
             units = offsets >> shift
             sums[name] = float((1 + np.count_nonzero(np.diff(np.sort(units, axis=1), axis=1), axis=1)) @ by_warp)
-            firsts.append(np.unique(units * len(self.shares) + blocks, return_index=True)[1])
-        lines, sectors = firsts or [np.zeros(0, np.int64)] * 2
+            groups.append(np.unique(units * len(self.shares) + blocks, return_index=True, return_inverse=True)[1:])
+        (lines, _), (sectors, sector_of) = groups
         shares = self.shares[blocks]
-        return _Pattern(requests, sums, by_warp, lines, shares.take(lines), sectors, shares.take(sectors), blocks)
+        return _Pattern(
+            *(requests, sums, blocks),
+            *(sectors, blocks.take(sectors), sector_of.reshape(offsets.shape), sector_of.take(lines)),
+            *(by_warp, shares.take(lines), shares.take(sectors)),
+        )
 
 
 def passes(offsets: Array, active: Array, width: int) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """Runs a kernel, a batch of blocks at a time, and adds up what it did."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -23,6 +23,8 @@ from fusedlab.sim.trace import Trace
 # Enough threads to hide the cost of calling numpy, and few enough that their registers stay in the cache.
 BATCH_THREADS = 16384
 BATCH_BYTES = 8 * 2**20  # of shared and local memory
+
+Tally = dict[str, int]
 
 
 def launch(
@@ -82,11 +84,15 @@ def launch(
             if region.storage:
                 region.storage.taints = None  # its user wants the result, sound or not
         state.memory.write_back()
+        program.inputs = {each.name for each in state.memory.regions if each.storage and each.storage.stamps is None}
 
     by_line, opcodes = _tally(state)
     lines = {line: Counters(**by_line[line]) for line in sorted(filter(None, by_line))}
-    total = Counters(**sum(by_line.values(), Counter[str]()))
-    return Run(total, lines, dict(opcodes.most_common()), "".join(state.printed), state.trace)
+    total: Tally = defaultdict(int)
+    for counts in by_line.values():
+        _add(counts, total)
+    commonest_first = dict(sorted(opcodes.items(), key=lambda item: -item[1]))
+    return Run(Counters(**total), lines, commonest_first, "".join(state.printed), state.trace)
 
 
 def run_batches(start: Callable[[Reruns], Launch], prints: bool = False, at_once: int = 0) -> Launch:
@@ -108,10 +114,10 @@ def run_batches(start: Callable[[Reruns], Launch], prints: bool = False, at_once
                 print(end="".join(state.printed), flush=True)
 
 
-def _tally(state: Launch) -> tuple[dict[int | None, Counter[str]], Counter[str]]:
+def _tally(state: Launch) -> tuple[dict[int | None, Tally], Tally]:
     """The counters by source line, and the warp instructions by opcode."""
-    by_line: dict[int | None, Counter[str]] = defaultdict(Counter)
-    opcodes: Counter[str] = Counter()
+    by_line: dict[int | None, Tally] = defaultdict(lambda: defaultdict(int))
+    opcodes: Tally = defaultdict(int)
     for frame in state.root.walk():
         for block, warps in frame.visits.items():
             for op in frame.routine.ops(block):
@@ -122,5 +128,10 @@ def _tally(state: Launch) -> tuple[dict[int | None, Counter[str]], Counter[str]]
                     if op.counter:
                         counts[op.counter] += warps
         for site in frame.sites.values():
-            by_line[site.place.line].update(site.counts)
+            _add(site.counts, by_line[site.place.line])
     return by_line, opcodes
+
+
+def _add(counts: Tally, total: Tally) -> None:
+    for name, count in counts.items():
+        total[name] += count

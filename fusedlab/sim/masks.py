@@ -5,7 +5,7 @@ the threads padded to whole warps, so what is the same in every block or for eve
 A set of threads is a Python integer with a bit for each; a `Mask` adds the arrays that go with one.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,29 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 WARP = 32
+LANES = np.arange(WARP)
 MASKS_KEPT = 64
+MOST_SHARED_THREADS = 4096  # in a mask that outlasts its launch
+
+
+def least(values: Array) -> int:
+    """`min` spends a few microseconds setting out, which is most of its time on a block's values. `argmin` does not."""
+    return int(values.item(values.argmin()))
+
+
+def greatest(values: Array) -> int:
+    return int(values.item(values.argmax()))
 
 
 class Masks:
-    """Makes the masks of one batch, and remembers them, since a loop meets the same few again and again."""
+    """Makes the masks of one batch, and remembers them, since a loop meets the same few again and again.
 
-    def __init__(self, blocks: int, threads: int) -> None:
+    So do the launches of a check, so small masks are shared among them: but only by first batches, since `Lanes` keeps
+    the signatures of its blocks.
+    """
+
+    def __init__(self, blocks: int, threads: int, is_first: bool) -> None:
+        self._make = _shared_mask if is_first and blocks * threads <= MOST_SHARED_THREADS else Mask
         self.shape = (blocks, threads)
         self.everyone = (1 << blocks * threads) - 1
         self._known: dict[int, Mask] = {}
@@ -29,7 +45,7 @@ class Masks:
         if mask is None:
             if len(self._known) >= MASKS_KEPT:
                 del self._known[next(iter(self._known))]
-            mask = self._known[bits] = Mask(bits, self.shape)
+            mask = self._known[bits] = self._make(bits, self.shape)
         return mask
 
     def bits(self, condition: Array) -> int:
@@ -58,7 +74,8 @@ class Mask:
     @cached_property
     def active(self) -> Array:
         """Booleans, with a single row if all the blocks agree."""
-        rows = self.words[:1] if (self.words == self.words[0]).all() else self.words
+        agree = self.words.tobytes() == self.words[0].tobytes() * len(self.words)
+        rows = self.words[:1] if agree else self.words
         return np.unpackbits(rows.view(np.uint8), axis=1, bitorder="little").view(np.bool_)
 
     @cached_property
@@ -84,6 +101,9 @@ class Mask:
         return [(block, thread) for block, thread in np.argwhere(np.broadcast_to(self.active, self.shape)).tolist()]
 
 
+_shared_mask = lru_cache(maxsize=2 * MASKS_KEPT)(Mask)
+
+
 class Lanes:
     """The active warps of a mask, packed side by side for a memory access.
 
@@ -97,16 +117,19 @@ class Lanes:
         self.warps = mask.warps
         self._by_block = len(mask.active) == 1
         by_warp = mask.active.reshape(-1, WARP)
-        busy = by_warp.any(axis=1)
-        rows = np.flatnonzero(busy)
-        self.active = by_warp[rows].reshape(1, -1)
-        lane = np.where(by_warp[rows], np.arange(WARP), by_warp[rows].argmax(axis=1)[:, None])
-        self._source = (rows[:, None] * WARP + lane).reshape(1, -1)
+        busy = mask.words.ravel()[: len(by_warp)] != 0
+        (rows,) = busy.nonzero()
+        active = by_warp.take(rows, axis=0)
+        self.active = active.reshape(1, -1)
+        lane = LANES if mask.has_whole_warps else np.where(active, LANES, active.argmax(axis=1)[:, None])
+        self._source: Array = (rows[:, None] * WARP + lane).reshape(1, -1)
         self._is_full = mask.is_full
-        self._busy = np.flatnonzero(mask.words)
-        self._return = None if busy.all() else ((busy.cumsum() - 1).clip(0)[:, None] * WARP + np.arange(WARP)).ravel()
+        (self._busy,) = mask.words.ravel().nonzero()
+        self._return = None
+        if len(rows) < len(busy):
+            self._return = (np.maximum(busy.cumsum() - 1, 0)[:, None] * WARP + LANES).ravel()
         self.block: Array = np.arange(blocks)[:, None] if self._by_block else self._source // threads
-        self.thread: Array = self._source if self._by_block else self._source % threads
+        self.thread: Array = self._source if self._by_block else self._source - self.block * threads
         self.shape = (len(self.block), self._source.size)
         self.signatures: Array | None = None  # who each lane is to the race detector, which fills this in
 
@@ -128,8 +151,20 @@ class Lanes:
 
     def by_warp(self, value: Array) -> Array:
         """A register as (active warps, 32)."""
-        packed = self.pack(value)
-        return (packed if packed.shape == self.shape else np.broadcast_to(packed, self.shape)).reshape(-1, WARP)
+        return self.as_warps(self.pack(value))
+
+    def as_warps(self, packed: Array) -> Array:
+        """The same for a value that is packed already."""
+        if packed.shape != self.shape:
+            spread = np.empty(self.shape, packed.dtype)
+            spread[:] = packed  # several times quicker than `np.broadcast_to`
+            return spread.reshape(-1, WARP)
+        return packed.reshape(-1, WARP)
+
+    @cached_property
+    def warp_rows(self) -> tuple[Array, Array]:
+        """The active lanes and the block of each row of `by_warp`."""
+        return self.as_warps(self.active), self.as_warps(self.block)[:, 0].copy()
 
     def stack(self, registers: list[Array]) -> Array:
         """Several registers as (active warps, registers * 32)."""

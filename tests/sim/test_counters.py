@@ -121,3 +121,14 @@ def test_the_trace_is_bounded_and_only_made_on_request(monkeypatch):
     assert run(TRACED, (20, 32), x, y.clone()).trace is None
     assert run(TRACED, (20, 32), x, y, trace=True).trace.truncated
     assert y[-1] == 19 * 32 + 17
+
+
+def test_addresses_that_differ_only_between_the_first_lane_and_the_last():
+    source = """
+    __global__ void k(const int* x, const int* places, int* y) {
+      for (int turn = 0; turn < 2; ++turn) y[32 * turn + threadIdx.x] = x[places[32 * turn + threadIdx.x]];
+    }"""
+    places = torch.tensor([0] * 31 + [248] + list(range(0, 256, 8)), dtype=torch.int32)
+    y = torch.zeros(64, dtype=torch.int32)
+    counters = run(source, (1, 32), torch.arange(256, dtype=torch.int32), places, y).counters
+    assert y.equal(places) and counters.global_load_sectors == 2 * 4 + 2 + 32

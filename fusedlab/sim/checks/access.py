@@ -8,7 +8,7 @@ from fusedlab.sim.checks import faults, races
 from fusedlab.sim.checks.footprint import Footprint
 from fusedlab.sim.machine import undefined
 from fusedlab.sim.machine.threads import Threads
-from fusedlab.sim.masks import Array
+from fusedlab.sim.masks import Array, least
 from fusedlab.sim.memory.happens_before import BLOCK_SCOPED, STRONG
 from fusedlab.sim.memory.pointer import Pointer
 
@@ -37,7 +37,7 @@ class Access(Footprint):
             self.storage.narrow_cells(alignment.bit_length() - 1)
         if pages := self.storage.pages:
             places = pages.place(self.offsets)
-            self.start = int(places.min())
+            self.start = least(places)
             self.pointer = Pointer(
                 region, self.start, places - self.start, pointer.block, pointer.thread, pointer.signatures
             )
@@ -52,14 +52,16 @@ class Access(Footprint):
             if kind == "read-only" and space == "global":
                 races.check_read_only(self)
             else:
-                racing = races.check_read(self, writes, stamp)
+                if writes is not None or self.t.launch.reruns.is_following:
+                    racing = races.check_read(self, writes, stamp)
                 if kind != "wgmma":
                     races.record_read(self, stamp)
             if kind == "poll":
                 races.record_poll(self)
                 self.propagate_releases(reads=True, writes=False)
         data, index = self.elements(dtype)
-        return data.take(index), self.taints(writes, racing)
+        is_plain = writes is None and racing is None and storage.unwritten is None and storage.taints is None
+        return data.take(index), None if is_plain else self.taints(writes, racing)
 
     def taints(self, writes: Array | None, racing: Array | None = None) -> Array | None:
         """For each element. `writes` are the cells' stamps, and `racing` the taints that a race gives them."""
@@ -94,18 +96,16 @@ class Access(Footprint):
             self.store_taints(taint)
             return 0
 
-        shape = self.pointer.signatures.shape
-        if index.shape[1:] != shape and self.pointer.signatures.size > 1:
-            index = np.broadcast_to(index, (self.count, *shape))
-        time, stamps, after = self.stamp(flags, signatures, self._by_cell(data.take(index) == values, np.min))
+        index = _for_each(index, self.pointer.signatures)
+        time, stamps, after = self.stamp(flags, signatures, lambda: self._by_cell(data.take(index) == values, np.min))
         data[index] = values
-        if not flags & STRONG and (after != stamps).any():
+        if not flags & STRONG and np.count_nonzero(after != stamps):
             races.check_simultaneous(self, after, stamps, self._by_cell(data.take(index) != values, np.max))
         self.store_taints(taint)
         self.t.batch.changes += 1
         return time
 
-    def stamp(self, flags: int, signatures: Array | None, unchanged: Array | None) -> tuple[int, Array, Array]:
+    def stamp(self, flags: int, signatures: Array | None, unchanged: races.Unchanged) -> tuple[int, Array, Array]:
         """Checks and records a write. Returns its time, its stamps, and the stamps that the cells end up with."""
         t, storage = self.t, self.storage
         if storage.stamps is None:
@@ -113,13 +113,10 @@ class Access(Footprint):
         time = t.batch.tick(t.site)
         before = self.gather(storage.stamps)
         races.check_write(self, before, time | flags, unchanged)
-        if self.region.space == "global" and not before.all():
+        if self.region.space == "global" and not t.batch.progressed and np.count_nonzero(before) < before.size:
             t.batch.progressed = True
-        stamps = (self.pointer.signatures if signatures is None else signatures) | time | flags
-        cells = self.cells
-        if cells.shape[1:] != stamps.shape and stamps.size > 1:
-            cells = np.broadcast_to(cells, (len(cells), *stamps.shape))
-        storage.stamps[self.first_cell :][cells] = stamps
+        stamps = (self.pointer.signatures if signatures is None else signatures) | (time | flags)
+        storage.stamps[self.first_cell :][_for_each(self.cells, stamps)] = stamps
         after = self.gather(storage.stamps)
         if flags & BLOCK_SCOPED:
             races.check_scope(self, after, stamps)
@@ -147,3 +144,12 @@ class Access(Footprint):
             blocks, offsets = (self.by_thread(packed)[turns] for packed in (self.pointer.block, self.offsets))
             for part in range(0, self.width, 4):
                 happens_before.propagate_releases(flags, blocks, (offsets + part) // 4, reads, writes)
+
+
+def _for_each(index: Array, agents: Array) -> Array:
+    """An index for each of the agents, even where they share an address."""
+    if index.shape[1:] == agents.shape or agents.size == 1:
+        return index
+    spread = np.empty((len(index), *agents.shape), index.dtype)
+    spread[:] = index  # several times quicker than `np.broadcast_to`
+    return spread

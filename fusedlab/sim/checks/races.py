@@ -5,7 +5,7 @@ them. So the value counts as undefined, and its use raises the race. If the writ
 moved on untracked, and the launch runs again to follow it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -14,15 +14,17 @@ from fusedlab.sim.checks import faults
 from fusedlab.sim.checks.footprint import Footprint
 from fusedlab.sim.machine import undefined
 from fusedlab.sim.machine.frames import Site
-from fusedlab.sim.masks import Array
+from fusedlab.sim.masks import Array, greatest
 from fusedlab.sim.memory.happens_before import BLOCK_SCOPED, PENDING, SIGNATURE, STRONG, TIME_SHIFT, block_of, time_of
 from fusedlab.sim.memory.shadow import Accessors, Record, Shadow
+
+Unchanged = Callable[[], Array] | None  # marks the cells that already hold a store's value
 
 
 def check_read(access: Footprint, writes: Array | None, stamp: int) -> Array | None:
     """`writes` are the cells' stamps. Returns the taints of the cells that race, if any do."""
     shadow, found = _shadow(access), []
-    if writes is not None and writes.max() > _settled(access):
+    if writes is not None and greatest(writes) > _settled(access):
         racing = _unordered(access, writes, stamp, were_reads=False)
         if racing is not None and shadow.same_value_stores:
             racing &= ~np.isin(_pairs(access, access.pointer.signatures), np.concatenate(shadow.same_value_stores))
@@ -45,7 +47,7 @@ def check_read(access: Footprint, writes: Array | None, stamp: int) -> Array | N
 
 def record_read(access: Footprint, stamp: int, signatures: Array | None = None) -> None:
     shadow = _shadow(access)
-    if shadow.readers.is_full and _is_input(access):
+    if _is_input(access) and (access.region.name in access.t.launch.program.inputs or shadow.readers.is_full):
         shadow.unrecorded.add(access.region.name)
     else:
         shadow.readers.add(_record(access, stamp, signatures), _settled(access))
@@ -67,16 +69,16 @@ def check_read_only(access: Footprint) -> None:
     shadow.read_only = _mark(access, shadow.read_only)
 
 
-def check_write(access: Footprint, writes: Array, stamp: int, unchanged: Array | None) -> None:
-    """`unchanged` marks the cells that already hold the new value. Storing it again harms nobody."""
+def check_write(access: Footprint, writes: Array, stamp: int, unchanged: Unchanged) -> None:
+    """Storing the value that a cell already holds harms nobody."""
     shadow, settled, reruns = _shadow(access), _settled(access), access.t.launch.reruns
     if shadow.unrecorded:
         reruns.record_written(shadow.unrecorded)
     if shadow.read_only is not None and (loads := access.gather(shadow.read_only)).any():
         access.t.launch.faults.add(faults.stale_read(access, loads, is_load=False))
 
-    if writes.max() > settled and (racing := _unordered(access, writes, stamp, were_reads=False)) is not None:
-        if (harmful := racing if unchanged is None else racing & ~unchanged).any():
+    if greatest(writes) > settled and (racing := _unordered(access, writes, stamp, were_reads=False)) is not None:
+        if (harmful := racing if unchanged is None else racing & ~unchanged()).any():
             access.t.launch.faults.add(faults.race(access, harmful, writes, "writes", "wrote"))
         for writers in (writes, access.pointer.signatures):
             shadow.same_value_stores.append(np.broadcast_to(_pairs(access, writers), racing.shape)[racing])
@@ -86,7 +88,7 @@ def check_write(access: Footprint, writes: Array, stamp: int, unchanged: Array |
 
     conflicts = _conflicts(access, shadow.readers, stamp, were_reads=True)
     if conflicts and unchanged is not None:
-        changed = ~unchanged | (writes == 0)
+        changed = ~unchanged() | (writes == 0)
         conflicts = [(racing & changed, reads) for racing, reads in conflicts if (racing & changed).any()]
     if conflicts:
         if not reruns.is_following:
@@ -213,6 +215,8 @@ def _pairs(access: Footprint, stamps: Array) -> Array:
 
 def _conflicts(access: Footprint, accessors: Accessors, stamp: int, were_reads: bool) -> list[tuple[Array, Array]]:
     """Where the access is unordered with earlier ones, and their stamps."""
+    if accessors.is_empty:
+        return []
     settled = _settled(access)
     accessors.fold(settled, access.start, access.end)
     rows = map(access.gather, accessors.rows.values()) if accessors.newest > settled else ()
@@ -233,9 +237,9 @@ def _unordered(
     if stamp & STRONG:
         out_of_scope = ((earlier | stamp) & BLOCK_SCOPED != 0) & (block_of(earlier) != block_of(signatures))
         suspect &= (earlier & STRONG == 0) | out_of_scope
-    if not suspect.any():
+    if not (count := np.count_nonzero(suspect)):
         return None
-    if not suspect.all():
+    if count < suspect.size:
         earlier = np.where(suspect, earlier, signatures)  # a thread's own access, which is always ordered
     suspect &= ~happens_before.ordered(earlier, signatures, were_reads)
     if not were_reads and (polled := _shadow(access).polled) is not None and suspect.any():

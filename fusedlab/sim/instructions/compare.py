@@ -57,6 +57,8 @@ def _outcome(op: Op, half: int | None = None, negated: bool = False) -> Reader:
 @instruction("setp", types=INTEGERS | FLOATS | HALVES, counter="comparisons")
 def set_predicate(op: Op) -> Step:
     """A second result is the opposite of the first, or for a packed pair that of the high half."""
+    if op.type in INTEGERS and len(op.operands) == 3 and len(op.items(0)) == 1 and (name := op.option(*TESTS)):
+        return op.compute(np.not_equal if name == "ne" else TESTS[name], result="pred")
     writers = [op.write(item, "pred") for item in op.items(0)]
     packed = op.type.endswith("x2")
     outcomes = [_outcome(op, half=i) if packed else _outcome(op, negated=i == 1) for i in range(len(writers))]

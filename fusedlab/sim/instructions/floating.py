@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fusedlab.sim.machine.decode import FLOATS, HALVES, Op, Step, instruction
-from fusedlab.sim.masks import Array
+from fusedlab.sim.masks import Array, least
 from fusedlab.sim.ptx import floats
 from fusedlab.sim.ptx.syntax import UnsupportedError
 
@@ -79,7 +79,7 @@ def _fma32(a: Array, b: Array, c: Array) -> Array:
     total = product + c
     # Rounding twice goes wrong only from halfway between two floats. There the low 29 bits are a one and then zeros,
     # or else the result underflows.
-    if (total.ravel().view(np.int32) << 3).min() != -(2**31):
+    if least(total.ravel().view(np.int32) << 3) != -(2**31):
         try:
             with np.errstate(under="raise"):
                 return np.asarray(total, np.float32)

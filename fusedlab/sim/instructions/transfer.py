@@ -9,7 +9,7 @@ from fusedlab.sim.checks import faults, padding
 from fusedlab.sim.checks.access import Access, LoadKind
 from fusedlab.sim.machine import undefined
 from fusedlab.sim.machine.threads import Threads
-from fusedlab.sim.masks import WARP, Array, Mask
+from fusedlab.sim.masks import WARP, Array, Mask, least
 from fusedlab.sim.memory import costs
 from fusedlab.sim.memory.happens_before import STRONG
 from fusedlab.sim.memory.pointer import Pointer
@@ -17,6 +17,10 @@ from fusedlab.sim.memory.regions import Region
 
 POINTERS_KEPT = 24
 ORIGIN = np.zeros((1, 1), np.int64)
+GLOBAL_COUNTERS = {
+    "load": ("global_loads", "global_load_bytes", "global_load_sectors"),
+    "store": ("global_stores", "global_store_bytes", "global_store_sectors"),
+}
 Taints = Sequence[Array | None]
 
 
@@ -33,12 +37,13 @@ def pointers(t: Threads, space: str | None, address: Array, verb: str) -> Iterat
     while remaining:
         t.mask = t.masks[remaining] if remaining != whole.bits else whole
         packed = t.mask.lanes.pack(addresses)
-        lowest = packed.item() if packed.size == 1 else int(packed.min())
+        lowest = least(packed)
         region, base = memory.find(space, lowest)
         if region is None:
             raise faults.wild_pointer(t, addresses, lowest, verb)
         pointer = _pointer(t, region, packed, lowest, base)
-        if pointer.reach and memory.find(space, lowest + pointer.reach)[0] is not region:
+        passes_the_end = pointer.reach and pointer.lowest + pointer.reach >= region.end
+        if passes_the_end and memory.find(space, lowest + pointer.reach)[0] is not region:
             near = addresses - base < (1 << 23 if region.space == "shared" else 1 << 39)
             t.mask = t.masks[remaining & t.masks.bits(near | (addresses == lowest))]
             pointer = _pointer(t, region, t.mask.lanes.pack(addresses), lowest, base)
@@ -53,11 +58,19 @@ def pointers(t: Threads, space: str | None, address: Array, verb: str) -> Iterat
 
 
 def _pointer(t: Threads, region: Region, packed: Array, lowest: int, base: int) -> Pointer:
-    lanes = t.mask.lanes
+    """A loop moves all its threads' addresses by one step, so the way they are spread has mostly been seen before."""
+    lanes, spreads = t.mask.lanes, t.batch.spreads
+    distances = packed - lowest if packed.size > 1 else ORIGIN
+    key, exact = (region, lanes, distances.shape, distances.item(-1)), distances.tobytes()
+    if (known := spreads.get(key)) and known[0] == exact:
+        return known[1].moved_to(lowest - base)
     if lanes.signatures is None:
         lanes.signatures = t.happens_before.sign(lanes.block, lanes.thread)
-    distances = packed - lowest if packed.size > 1 else ORIGIN
-    return Pointer(region, lowest - base, distances, lanes.block, lanes.thread, lanes.signatures)
+    if len(spreads) >= POINTERS_KEPT:
+        del spreads[next(iter(spreads))]
+    pointer = Pointer(region, lowest - base, distances, lanes.block, lanes.thread, lanes.signatures)
+    spreads[key] = exact, pointer
+    return pointer
 
 
 def load(
@@ -71,6 +84,8 @@ def load(
     kind: LoadKind = "plain",
 ) -> tuple[list[Array], list[Array] | None]:
     """`count` registers, and their taints if they have any."""
+    if space == "param" and (parameter := _parameter(t, address, offset, dtype, count)):
+        return parameter, None
     values: list[Array] = []
     tainted: list[Array] | None = None
     for pointer in pointers(t, space, address, "reads"):
@@ -80,9 +95,23 @@ def load(
         unpack = t.mask.lanes.unpack
         if packed_taints is not None:
             tainted = merge(t.mask, list(map(unpack, packed_taints)), tainted or [undefined.DEFINED] * count)
-        part = list(map(unpack, packed))
+        part = [unpack(packed[0])] if count == 1 else list(map(unpack, packed))
         values = merge(t.mask, part, values) if values else part
     return values, tainted
+
+
+def _parameter(t: Threads, address: Array, offset: int, dtype: np.dtype[Any], count: int) -> list[Array] | None:
+    """A kernel's argument, which nothing writes and nothing counts. None if the load needs the usual checks."""
+    if address.shape != (1, 1) or address.itemsize != 8 or t.recorder:
+        return None
+    region, base = t.memory.find("param", address.item())
+    start, width = address.item() - base + offset, dtype.itemsize * count
+    if not (region and region.storage and region.space == "param") or start % width:
+        return None
+    if not region.start <= start <= region.end - width:
+        return None
+    values = region.storage.data[start : start + width].view(dtype).reshape(count, 1, 1)
+    return [values[index] for index in range(count)]
 
 
 def store(
@@ -93,7 +122,7 @@ def store(
     for pointer in pointers(t, space, address, "writes"):
         access = Access(t, pointer, offset, values[0].itemsize, len(values), "writes")
         taint = None
-        if any(d is not None for d in tainted):
+        if tainted and any(d is not None for d in tainted):
             taint = _stack(t, [undefined.DEFINED if d is None else undefined.with_origin(t, d) for d in tainted])
             if pointer.region.space == "global":
                 padding.check_store(access, taint)
@@ -119,15 +148,17 @@ def account(access: Access, kind: str) -> None:
     t, space = access.t, access.region.space
     if t.recorder:
         t.recorder.access(t, access.region, kind, access.offsets, access.itemsize, access.width)
-    if kind == "atomic" or space not in ("global", "shared"):
+    if kind == "atomic" or space not in ("global", "shared") or t.launch.sampled is not None:  # a meter counts there
         return
     counts = t.site.counts
-    counts[f"{space}_{kind}s"] += t.mask.warps
     if space == "shared":
+        counts[f"shared_{kind}s"] += t.mask.warps
         counts["bank_conflicts"] += _cost(access, max(access.width, costs.BANK_WIDTH))
     else:
-        counts[f"global_{kind}_bytes"] += t.mask.count * access.width
-        counts[f"global_{kind}_sectors"] += _cost(access, 1 << costs.SECTOR_SHIFT)
+        requests, size, sectors = GLOBAL_COUNTERS[kind]
+        counts[requests] += t.mask.warps
+        counts[size] += t.mask.count * access.width
+        counts[sectors] += _cost(access, 1 << costs.SECTOR_SHIFT)
 
 
 def _cost(access: Access, period: int) -> int:

@@ -1,7 +1,7 @@
 """The state of a launch, and of one batch of its blocks."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ class Batch:
         self.launch: Launch = launch
         self.first_block = first_block
         self.shape = (blocks, launch.warps * WARP)
-        self.masks = Masks(*self.shape)
+        self.masks = Masks(*self.shape, is_first=first_block == 0)
         self.launched = self.masks.bits(np.arange(self.shape[1])[None, :] < math.prod(launch.block))
         self.alive = self.launched
         self.changes = 0  # goes up when shared or global memory may have changed
@@ -91,6 +91,7 @@ class Batch:
         self.scheduler = Scheduler(self, launch.schedule.priorities(self.masks, together) if is_at_an_end else [])
         self.hooks: set[Step] = set()  # these run before every instruction
         self.pointers: dict[int, Pointer] = {}
+        self.spreads: dict[Hashable, tuple[bytes, Pointer]] = {}  # see `transfer._pointer`
         shared = launch.shared_bytes, launch.program.layout.static_shared
         indices = first_block + np.arange(blocks) if launch.sampled is None else launch.sampled
         self._geometry = Geometry(launch.grid, launch.block, indices, self.shape, *shared)
@@ -114,6 +115,7 @@ class Batch:
         finally:
             # Otherwise reference cycles would keep the arrays until the next garbage collection.
             self.pointers.clear()
+            self.spreads.clear()
             self.units.clear()
             self.hooks.clear()
             self.scheduler.latest = None
@@ -123,7 +125,7 @@ class Batch:
 
     def special(self, name: str, dtype: np.dtype[Any]) -> Array:
         if (name, dtype) not in self._special:
-            self._special[name, dtype] = np.atleast_2d(SPECIAL_REGISTERS[name](self._geometry)).astype(dtype)
+            self._special[name, dtype] = np.array(SPECIAL_REGISTERS[name](self._geometry), ndmin=2).astype(dtype)
         return self._special[name, dtype]
 
     def tick(self, site: Site) -> int:

@@ -237,6 +237,8 @@ class Op:
 
     def compute(self, function: Callable[..., Array], *types: str, result: str | None = None) -> Step:
         """The step `d = function(a, b, ...)`. `types` are the sources', which default to the opcode's last."""
+        if isinstance(function, np.ufunc) and (step := self._in_one_call(function, types, result)):
+            return step
         write = self.write(0, result)
         readers = [self.read(i, types[i - 1] if i <= len(types) else None) for i in range(1, len(self.operands))]
         match readers:
@@ -247,6 +249,31 @@ class Op:
             case [a, b, c]:
                 return lambda t: write(t, function(a(t), b(t), c(t)))
         return lambda t: write(t, function(*(read(t) for read in readers)))
+
+    def _in_one_call(self, function: np.ufunc, types: Names, result: str | None) -> Step | None:
+        """The commonest steps, such as `d = a + b` and `d = a < 4`, without a call to read or write each register."""
+        match self.operands:
+            case [Register() as d, Register() as a, Register() | Immediate() as b]:
+                type_a, type_b = (DTYPES[name] for name in (*types, self.type, self.type)[:2])
+            case _:
+                return None
+        wanted = (d, DTYPES[result or self.type]), (a, type_a), (b, type_b)
+        if any(isinstance(r, Register) and _held_as(r.type).itemsize != dtype.itemsize for r, dtype in wanted):
+            return None
+        slot_d, slot_a, slot_b = self.slots[d], self.slots[a], self.slot(b) or 0
+        bit = (slot_d < self.routine.cross_block_slots) << slot_d
+        # With no dimensions, since numpy takes longer to broadcast an array than to add it.
+        constant = immediate_array(b, type_b).reshape(()) if isinstance(b, Immediate) else None
+
+        def step(t: Threads) -> None:
+            registers = t.registers
+            x, y = registers[slot_a], registers[slot_b] if constant is None else constant
+            value = function(x if x.dtype is type_a else x.view(type_a), y if y.dtype is type_b else y.view(type_b))
+            if t.keep & bit:
+                value = np.where(t.mask.active, value, registers[slot_d].view(value.dtype))
+            registers[slot_d] = value
+
+        return step
 
 
 @lru_cache(maxsize=CACHE_SIZE)

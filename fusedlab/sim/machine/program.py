@@ -48,6 +48,7 @@ class Program:
         check_instructions(self.arch, self.functions, self.sources)
         self.cas_functions = find_cas_functions(self.functions)
         self.lock = threading.Lock()  # launches share the variables, so they take turns
+        self.inputs: set[str] = set()  # the arrays that its last launch did not write, as the next is unlikely to
         self._routines: dict[str, Routine] = {}
 
     def routine(self, name: str) -> Routine:

@@ -68,6 +68,7 @@ class Routine:
         starts = {int(offset.value) for offset in offsets if isinstance(offset, Immediate)}
         starts.update(at for name in function.variables for at in program.variable_offsets.get(name, ()))
         self.local_starts = sorted(start for start in starts if start <= self.frame_size)
+        self.costs: dict[Block, tuple[float, float]] = {}  # which the watchdog fills in
         self._ops: dict[Block, list[Op]] = {}
 
     def is_read(self, registers: tuple[Register, ...]) -> bool:

@@ -108,9 +108,9 @@ class Scheduler:
         """Prepares some threads, which are in no queue, to run in a frame."""
         keep = 0
         for queue in (self.ready, self.waiting, self.spinning):
-            for group in queue.values():
+            for group in queue.values() if queue else ():
                 inner, block = group.frame, group.block
-                while len(inner.path) > len(frame.path):
+                while inner is not frame and len(inner.path) > len(frame.path):
                     inner, _, block = inner.caller
                 if inner is frame:
                     keep |= block.live

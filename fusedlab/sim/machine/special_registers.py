@@ -1,12 +1,13 @@
 """The read-only registers that tell a thread who it is."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from fusedlab.errors import Triple
-from fusedlab.sim.masks import WARP, Array
+from fusedlab.sim.masks import WARP, Array, greatest, least
 
 
 class Geometry(NamedTuple):
@@ -31,8 +32,10 @@ def _lane_bit(batch: Geometry) -> Array:
 
 def _coordinate(index: Array, dims: tuple[int, ...], axis: int) -> Array | int:
     """A plain 0 where it can be, so that what follows from it is computed once."""
-    values = index // int(np.prod(dims[:axis])) % dims[axis]
-    return int(values.flat[0]) if (values == values.flat[0]).all() else values
+    if dims[axis] == 1:
+        return 0
+    values = index // math.prod(dims[:axis]) % dims[axis]
+    return least(values) if least(values) == greatest(values) else values
 
 
 def _along(axis: int) -> dict[str, Special]:

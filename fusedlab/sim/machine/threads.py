@@ -41,7 +41,7 @@ class Threads:
 
     @property
     def site(self) -> Site:
-        return self.frame.site(self.op)
+        return self.frame.sites.get(self.op) or self.frame.site(self.op)
 
     @property
     def place(self) -> Place:

@@ -83,7 +83,6 @@ class Watchdog:
         self._next_review = 0.0
         self._is_measuring = False
         self._loops: dict[tuple[Frame, Block], Loop] = {}
-        self._costs: dict[Block, tuple[float, float]] = {}
 
     def enter(self, frame: Frame, header: Block) -> None:
         self._loops[frame, header] = Loop(self._now)
@@ -101,7 +100,8 @@ class Watchdog:
 
     def tick(self, t: Threads, block: Block) -> None:
         """Charges the time that some threads took to run a block."""
-        fixed, per_warp = self._costs.get(block) or self._costs.setdefault(block, _cost(block))
+        costs = t.frame.routine.costs
+        fixed, per_warp = costs.get(block) or costs.setdefault(block, _cost(block))
         batch, launch, seconds = t.batch, t.launch, fixed + per_warp * t.mask.warps
         self._now += seconds
         launch.seconds += seconds

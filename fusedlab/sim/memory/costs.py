@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fusedlab.sim.masks import WARP, Array
+from fusedlab.sim.masks import WARP, Array, least
 
 SECTOR_SHIFT = 5
 BANKS = 32
@@ -14,12 +14,18 @@ LARGEST_REMEMBERED = 1024
 
 def sectors(offsets: Array) -> int:
     """The distinct 32-byte sectors of each warp, added up."""
-    sector = (offsets >> SECTOR_SHIFT).astype(np.int32)
-    steps = sector[:, 1:] - sector[:, :-1]
-    if steps.min() < 0:
-        sector.sort(axis=1)
-        steps = sector[:, 1:] - sector[:, :-1]
-    return len(offsets) + int(np.count_nonzero(steps))
+    sector = offsets >> SECTOR_SHIFT
+    if least(steps := _steps(sector)) < 0:
+        steps = _steps(np.sort(sector.astype(np.int32), axis=1))
+    return len(offsets) + int(np.count_nonzero(steps != 0))
+
+
+def _steps(by_warp: Array) -> Array:
+    """From each lane to the next of its warp. One long row is much quicker for numpy than many short ones."""
+    lanes = by_warp.ravel()
+    steps: Array = lanes[1:] - lanes[:-1]
+    steps[WARP - 1 :: WARP] = 0
+    return steps
 
 
 def bank_conflicts(offsets: Array, active: Array, width: int) -> int:

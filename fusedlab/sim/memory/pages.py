@@ -27,7 +27,10 @@ class Pages:
     def place(self, offsets: Array) -> Array:
         """Where some offsets in the tensor lie in the storage."""
         numbers = (offsets >> PAGE_SHIFT).ravel()
-        starts = np.flatnonzero(np.diff(numbers, prepend=-1))  # neighbouring lanes mostly share a page
+        is_edge = np.ones(len(numbers) + 1, np.bool_)  # of a run of lanes: neighbours mostly share a page
+        np.not_equal(numbers[1:], numbers[:-1], out=is_edge[1:-1])
+        (edges,) = is_edge.nonzero()
+        starts = edges[:-1]
         used, table = len(self._places), self._places
         places = np.array([table.setdefault(number, len(table)) for number in numbers[starts].tolist()])
         if len(table) > used:
@@ -40,9 +43,9 @@ class Pages:
             self._data[used : len(table)] = self._content.take(
                 first % len(self._content) + np.arange(PAGE), mode="wrap"
             )
-        by_lane = places.repeat(np.diff(starts, append=len(numbers))).reshape(offsets.shape)
-        return np.asarray(by_lane << PAGE_SHIFT | offsets & PAGE - 1)
+        moves = places - numbers[starts] << PAGE_SHIFT
+        return np.asarray(offsets + moves.repeat(edges[1:] - starts).reshape(offsets.shape))
 
     def offset(self, places: Array) -> Array:
         """The way back."""
-        return np.asarray(self._numbers[places >> PAGE_SHIFT] << PAGE_SHIFT | places & PAGE - 1)
+        return np.asarray(self._numbers.take(places >> PAGE_SHIFT) << PAGE_SHIFT | places & PAGE - 1)

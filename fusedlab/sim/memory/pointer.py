@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fusedlab.sim.masks import Array, Mask
+from fusedlab.sim.masks import Array, Mask, greatest
 from fusedlab.sim.memory.regions import Region
 
 
@@ -21,10 +21,16 @@ class Pointer:
         self.signatures = signatures
         self.reach, self.low_bits = (0, 0)
         if distances.size > 1:
-            self.reach, self.low_bits = int(distances.max()), int(np.bitwise_or.reduce(distances, axis=None))
+            self.reach, self.low_bits = greatest(distances), int(np.bitwise_or.reduce(distances, axis=None))
         self.made_from: tuple[Array, Mask] | None = None
         self.costs: dict[tuple[int, int], int] = {}
         self._indices: dict[tuple[int, int], Array] = {}
+
+    def moved_to(self, lowest: int) -> "Pointer":
+        """The same distances from another place in the array. The two share all that is worked out from those."""
+        moved = object.__new__(Pointer)
+        moved.__dict__ = {**vars(self), "lowest": lowest, "made_from": None}
+        return moved
 
     def index(self, shift: int, count: int) -> Array:
         """`count` consecutive units of `1 << shift` bytes from each address, along a new first axis."""

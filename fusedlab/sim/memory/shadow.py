@@ -60,6 +60,10 @@ class Accessors:
         self._folded_cells = 0
 
     @property
+    def is_empty(self) -> bool:
+        return not self._records and not self.rows
+
+    @property
     def is_full(self) -> bool:
         return len(self._records) >= MAX_RECORDS or self._recorded_cells >= MAX_RECORDED_CELLS
 

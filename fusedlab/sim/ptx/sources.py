@@ -41,6 +41,8 @@ class Place:
         return f"line {self.header[1]} of {self.header[0]}" if self.header else "the kernel"
 
     def within(self, caller: "Place") -> "Place":
+        if not (caller.line or caller.header):
+            return self
         return _reached(self.header or (None if self.line else caller.header), *self._lines(), *caller._lines())
 
     def _lines(self) -> tuple[int, ...]:

@@ -104,9 +104,7 @@ class Sampler(Observer):
         if region.space == "param":
             return
         lanes = t.mask.lanes
-        places, active = (np.broadcast_to(a, lanes.shape).reshape(-1, WARP) for a in (offsets, lanes.active))
-        blocks = np.broadcast_to(lanes.block, lanes.shape)[:, ::WARP].ravel()
-        self._report(t, region, kind, width, places, active, blocks)
+        self._report(t, region, kind, width, lanes.as_warps(offsets), *lanes.warp_rows)
 
     def bulk(self, t: Threads, who: tuple[int, int], region: Region, kind: str, offsets: Array, width: int) -> None:
         if region.space == "global":  # the copy engine and wgmma have a way of their own into shared memory

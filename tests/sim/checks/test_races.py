@@ -6,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.simulating import both_builds, fault, ints, run
 
+from fusedlab import Kernel, KernelError
+
 ROTATE = """
 __global__ void k(const float* x, float* y, int turns) {
   __shared__ float tile[64];
@@ -365,3 +367,18 @@ def test_a_write_long_after_the_reads_of_an_array():
     run(source, (size // 256, 256), x, y, size - 1)
     assert x.sum() == 1
     fault("race", source, (size // 256, 256), x, y, size - 2**15)
+
+
+def test_a_write_to_an_array_that_earlier_launches_only_read():
+    source = """
+    __global__ void k(int* x, int* y, int target) {
+      y[threadIdx.x] = x[threadIdx.x];
+      if (threadIdx.x == 63 && target >= 0) x[target] = 1;
+    }"""
+    launch, x, y = Kernel(source, "k")[1, 64], ints(64), ints(64)
+    launch(x, y, -1)
+    with pytest.raises(KernelError) as caught:
+        launch(x, y, 5)
+    assert (caught.value.kind, caught.value.line, caught.value.other_line) == ("race", 4, 3)
+    launch(x, y, 63)
+    assert x.sum() == 1 and not y.any()
