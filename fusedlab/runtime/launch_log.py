@@ -18,11 +18,13 @@ from fusedlab.runtime.arguments import Arguments, Holder, dtypes_of
 from fusedlab.runtime.build import MAIN_FILE
 from fusedlab.runtime.signature import Kind, Parameter
 from fusedlab.runtime.source import Source, launchers
+from fusedlab.sim import launching
+from fusedlab.sim.memory.space import KEPT_ALIGNMENT
 
 # The launcher gets a tensor's number in the high bits of an address that leads nowhere: a host cannot read it either.
 _TENSOR_SHIFT = 44
 _FIRST_NUMBER = 0xA5B01  # so that no two sizes or likely floats, side by side in a struct, look like such an address
-_KEPT_ALIGNMENT = 256
+_GPU_ALIGNMENT = 256
 _HEAD = struct.Struct("<i7I2i")
 _UNNAMED_NAMESPACE = re.compile(r"(?:<unnamed>|\(anonymous namespace\))::")
 _CALLS_KEPT = 256
@@ -75,12 +77,11 @@ class HostLauncher:
             return [], ""
         variables["fusedlab_log_size"][:] = 0
         try:
-            # The stepper counts the kernels' launches, and this is none of them.
-            with sim.keeping_launches(), contextlib.redirect_stdout(io.StringIO()) as printed:
-                sim.launch(self._program, (1, 1, 1), (1, 1, 1), 0, packed)
-        except KernelError as error:
+            # Not kept for the stepper, which counts the kernels' launches, and has no debug build of this.
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                launching.launch(self._program, (1, 1, 1), (1, 1, 1), 0, packed)
+        except KernelError:
             print(end=printed.getvalue(), flush=True)
-            error.replay = None  # it has no debug build to step through
             raise
         size = int.from_bytes(variables["fusedlab_log_size"].tobytes(), "little")
         if size > (limit := variables["fusedlab_log"].size):
@@ -165,9 +166,9 @@ def _opaque(size: int) -> Any:
 
 
 def _address(index: int, given: Sequence[Any]) -> bytes:
-    return int((_FIRST_NUMBER + index << _TENSOR_SHIFT) + given[index].data_ptr() % _KEPT_ALIGNMENT).to_bytes(
-        8, "little"
-    )
+    """It keeps the tensor's alignment, up to its allocator's. More would differ by chance from call to call."""
+    kept = given[index].data_ptr() % (_GPU_ALIGNMENT if given[index].is_cuda else KEPT_ALIGNMENT)
+    return int((_FIRST_NUMBER + index << _TENSOR_SHIFT) + kept).to_bytes(8, "little")
 
 
 def _owner(address: int, given: Sequence[Any]) -> tuple[int, int] | None:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from fusedlab import sim
+from fusedlab.errors import KernelError
 from fusedlab.runtime import sparse, unwritten
 from fusedlab.runtime.arguments import Bound, Holder, View
 from fusedlab.runtime.tensor_map import TensorMap
@@ -50,9 +51,11 @@ def _buffer(name: str, tensor: torch.Tensor) -> sim.Buffer:
     """The bytes from the tensor's first element to its last, shared and not copied."""
     if sparse.holds(tensor):
         return sparse.buffer(name, tensor)
-    last = sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    span = tensor.detach().as_strided((last + 1 if tensor.numel() else 0,), (1,))
-    start = int(span.storage_offset()) * span.element_size()
-    extent, fresh = slice(start, start + span.nbytes), unwritten.mask(tensor)
-    data, fresh = unwritten.bytes_of(span.untyped_storage())[extent], None if fresh is None else fresh[extent]
-    return sim.Buffer(name, data, tensor.data_ptr(), tensor.element_size(), tuple(tensor.shape), fresh)
+    shape, itemsize = tuple(tensor.shape), tensor.element_size()
+    last = sum((size - 1) * stride for size, stride in zip(shape, tensor.stride(), strict=True))
+    start = int(tensor.storage_offset()) * itemsize
+    extent, fresh = slice(start, start + (last + 1) * itemsize * all(shape)), unwritten.mask(tensor)
+    data, fresh = unwritten.bytes_of(tensor.untyped_storage())[extent], None if fresh is None else fresh[extent]
+    if data.size < extent.stop - start:
+        raise KernelError("launch", f"{name} reaches past the end of its storage, which has been freed or shrunk")
+    return sim.Buffer(name, data, tensor.data_ptr(), itemsize, shape, fresh)

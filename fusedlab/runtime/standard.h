@@ -96,6 +96,7 @@ template <class T> struct Enabled<true, T> { using type = T; };
 template <class Result, class... T>
 using IfNumbers = typename Enabled<((is_float<T> || is_integer<T>) && ...), Result>::type;
 
+#ifndef FUSEDLAB_WITHOUT_STD  // which shortens the compile of a source that never names it
 template <class T, bool INTEGER = is_integer<T>> struct Limits {
   static constexpr bool is_specialized = false, is_integer = false, is_signed = false, is_iec559 = false;
 };
@@ -127,14 +128,19 @@ template <class T> struct FloatLimits {
 };
 template <> struct Limits<float, false> : FloatLimits<float> {};
 template <> struct Limits<double, false> : FloatLimits<double> {};
+#endif
 
 }  // namespace fusedlab_numbers
 
 // As in <cmath>, a call with an integer, or with a float and a double, is computed in double.
+#ifdef FUSEDLAB_WITHOUT_STD
+#define FUSEDLAB_IN_STD(name)
+#else
 #define FUSEDLAB_IN_STD(name) \
   namespace std {             \
   using ::name, ::name##f;    \
   }
+#endif
 #define FUSEDLAB_OF_ONE(name)                                                                               \
   template <class A> FUSEDLAB_INLINE fusedlab_numbers::IfNumbers<double, A> name(A a) { return name(double(a)); } \
   FUSEDLAB_IN_STD(name)
@@ -169,6 +175,7 @@ FUSEDLAB_IN_STD(lrint) FUSEDLAB_IN_STD(lround) FUSEDLAB_IN_STD(llrint) FUSEDLAB_
 #undef FUSEDLAB_OF_ONE
 #undef FUSEDLAB_IN_STD
 
+#ifndef FUSEDLAB_WITHOUT_STD
 // Apart from `std`, so that a source may still define any of these there for itself.
 namespace fusedlab_std {
 
@@ -233,5 +240,6 @@ using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::uint8_t, ::uint16_t, ::uint32
 using ::intptr_t, ::uintptr_t, ::size_t, ::ptrdiff_t;
 using ::abs, ::labs, ::llabs, ::isnan, ::isinf, ::isfinite, ::signbit, ::printf, ::memcpy, ::memset;
 }  // namespace std
+#endif
 
 #undef FUSEDLAB_INLINE

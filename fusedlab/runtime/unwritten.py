@@ -4,6 +4,7 @@ The simulator knows what its launches write. What torch writes shows in the tens
 """
 
 import ctypes
+import sys
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -12,6 +13,8 @@ import torch
 from numpy.typing import NDArray
 
 from fusedlab.runtime import torch_internals
+
+_Bytes = ctypes.c_uint8 * sys.maxsize  # one type for every size, since ctypes is slow to make each
 
 
 @dataclass
@@ -27,7 +30,7 @@ _allocations: WeakKeyDictionary[torch.UntypedStorage, _Allocation] = WeakKeyDict
 
 def bytes_of(storage: torch.UntypedStorage) -> NDArray[np.uint8]:
     """A view by address, since `.numpy()` forbids resizing the storage ever after, which FSDP does."""
-    return np.frombuffer(memoryview((ctypes.c_uint8 * storage.nbytes()).from_address(storage.data_ptr())), np.uint8)
+    return np.frombuffer(memoryview(_Bytes.from_address(storage.data_ptr()))[: storage.nbytes()], np.uint8)
 
 
 def track(tensor: torch.Tensor) -> None:

@@ -50,6 +50,19 @@ def test_a_launch_with_a_struct(device, debug):
 
 
 @pytest.mark.both_compilers
+def test_a_tensor_whose_storage_was_freed():
+    x = torch.ones(4)
+    x.untyped_storage().resize_(0)
+    with pytest.raises(KernelError, match="x reaches past the end of its storage"):
+        Kernel(SOURCE, "affine")[1, 4](x, torch.zeros(4), Affine(1, 1), 4)
+
+
+def test_a_source_may_use_the_runtimes_types_without_a_header():
+    y = torch.zeros(1, dtype=torch.int32)
+    Kernel("__global__ void k(int* y) { *y = sizeof(libraryPropertyType); }", "k")[1, 1](y)
+    assert y.item() == 4
+
+
 def test_scalars_arrive_whole(device):
     out = torch.empty(8, dtype=torch.float64, device=device)
     Kernel(SOURCE, "scalars")[1, 1](out, True, -128, 2**32 - 1, -(2**40), 3, 0.1)

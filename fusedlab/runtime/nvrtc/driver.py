@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,6 +21,9 @@ from fusedlab.runtime.nvrtc.worker import Request
 _MAIN_PATH = f"/fusedlab-source/{MAIN_FILE}"
 _FIRST_TO_CACHE = (12, 9)  # older versions refuse `--no-cache`
 _MACRO_REDEFINED = 47  # CUB's headers define INFINITY and the like again, after the prelude
+# Options that leave out declarations, which are a quarter of a small kernel's time, and the signs that a source needs
+# them. They change no code. `-minimal` is for textures, surfaces and the runtime's API.
+_SHORTCUTS = {b"-minimal": r"include|\b(cuda[A-Z]|tex\d|surf\d)", b"-DFUSEDLAB_WITHOUT_STD": r"include|\bstd\b"}
 
 
 def is_installed() -> bool:
@@ -80,6 +84,7 @@ def compiling(
         headers={name.encode(): text.encode() for name, text in included.items()},
         names=[name.encode(errors="replace") for name in names],
         options=[os.fsencode(option) for option in options],
+        shortcut=[option for option, need in _SHORTCUTS.items() if not re.search(need, source)],
     )
     with pool.running(_libraries(), request) as wait:
         yield finish

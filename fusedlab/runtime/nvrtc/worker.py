@@ -20,6 +20,7 @@ class Request(TypedDict):
     headers: dict[bytes, bytes]  # each one's text, by its name
     names: list[bytes]
     options: list[bytes]
+    shortcut: list[bytes]  # further options, which are dropped if the source does not compile with them
 
 
 class Reply(TypedDict):
@@ -30,8 +31,15 @@ class Reply(TypedDict):
     symbols: list[bytes]
 
 
-def _compile(nvrtc: ctypes.CDLL, request: Request) -> Reply:
-    program, headers, options = ctypes.c_void_p(), request["headers"], request["options"]
+def _answer(nvrtc: ctypes.CDLL, request: Request) -> Reply:
+    reply = _compile(nvrtc, request, request["options"] + request["shortcut"])
+    if request["shortcut"] and reply["failure"]:
+        return _compile(nvrtc, request, request["options"])
+    return reply
+
+
+def _compile(nvrtc: ctypes.CDLL, request: Request, options: list[bytes]) -> Reply:
+    program, headers = ctypes.c_void_p(), request["headers"]
     included = len(headers), _strings(*headers.values()), _strings(*headers)
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), request["source"], request["path"], *included)
     for name in request["names"]:
@@ -101,7 +109,7 @@ def _serve(libraries: list[str]) -> None:
     requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
     while True:
-        pickle.dump(_compile(nvrtc, requests.get()), outgoing)
+        pickle.dump(_answer(nvrtc, requests.get()), outgoing)
         outgoing.flush()
 
 
