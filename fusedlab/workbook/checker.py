@@ -20,6 +20,9 @@ from fusedlab.workbook.verdict import Verdict
 _MAX_ELEMENTS_FOR_DEBUG = 50_000  # of the first case's inputs
 _INSTRUCTIONS_FOR_DEBUG = 6_000  # the budget for later cases, counted in their optimised runs
 
+# By a case's identity, seed and zeros. Each holds on to its case, so that no other takes that identity.
+References = dict[tuple[int, int, float], tuple[Case, Reference]]
+
 
 @dataclass(frozen=True)
 class Slip:
@@ -98,6 +101,7 @@ class Checker:
     tolerance: compare.Tolerance
     slips: Sequence[Slip] = ()
     device: str = "cpu"
+    references: References | None = None  # those of earlier checks on the same cases, to which this one adds
     _cases: int = 0
     _launched: bool = False
     _debug_budget: int = _INSTRUCTIONS_FOR_DEBUG
@@ -141,8 +145,14 @@ class Checker:
         advice = next(fitting, None) or found.likely_cause() or ""
         return Verdict("wrong", "wrong result", str(case), str(found), advice, mismatch=found)
 
+    def _reference_for(self, case: Case) -> Reference:
+        kept = {} if self.references is None or self.device != "cpu" else self.references
+        if (key := (id(case.arguments), case.seed, case.zeros)) not in kept:
+            kept[key] = case, Reference(self.reference, case.drawn(self.device).copied(self.device))
+        return kept[key][1]
+
     def _failure(self, case: Case) -> Verdict | None:
-        reference = Reference(self.reference, case.drawn(self.device).copied(self.device))
+        reference = self._reference_for(case)
         if self.device != "cpu":
             return self._attempt(case, reference).failure
         if case.sampled:
@@ -217,7 +227,7 @@ class Checker:
             advice = "Other code may still need it. If it is meant to change, launch on a clone and return that."
             return Attempt(Verdict("wrong", f"the kernel changed its input {changed}", str(case), advice=advice))
         if (wrong := self.judge(case, got, reference)) is not None and self.device == "cpu":
-            call = verdict.Call(self.launch, reference.inputs, context.simulator_target(), schedule)
+            call = verdict.Call(self.launch, reference.inputs.copied(), context.simulator_target(), schedule)
             wrong = replace(wrong, call=call)
         return Attempt(wrong, got, [each.run for each in log.launches if each.run])
 

@@ -37,8 +37,10 @@ class Tolerance:
         value, expected = got.double(), expected.double()
         scale = root_mean_square(expected) if scale is None else scale
         allowed = self.absolute + self.relative * (magnitude(expected) + scale)
-        close = ((value - expected).abs() <= allowed) | (value == expected)
-        return ~(close | (expected.isnan() & value.isnan() & ~still_poisoned(got)))
+        close = (value - expected).abs() <= allowed
+        if close.all():
+            return ~close
+        return ~(close | (value == expected) | (expected.isnan() & value.isnan() & ~still_poisoned(got)))
 
 
 @dataclass(frozen=True, eq=False)

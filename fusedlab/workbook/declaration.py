@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 _SMALL_CASE = 1_000  # input elements
 _SECONDS_PER_LAUNCH = 1.5  # on a large case, by the simulator's estimate: several times any solution's
 
+# Of the exercise that was checked last, since a learner tries it again, and a grader takes it for the whole class.
+_references: dict["Exercise", checker.References] = {}
+
 
 class Kernels:
     """The `__global__` functions of one source, as `kernels.relu` or `kernels["tile<64>"]`, and its launchers.
@@ -44,10 +47,14 @@ class Kernels:
 
     def compiles(self, name: str) -> bool:
         if name not in self._compiles:
-            self._compiles[name] = False
-            with contextlib.suppress(KernelError):
-                self._compiles[name] = bool(self[name].ptx())
+            self._compiles[name] = self._builds(name, debug=True) or self._builds(name, debug=False)
         return self._compiles[name]
+
+    def _builds(self, name: str, debug: bool) -> bool:
+        """A check needs the debug build anyway, and never the other's PTX alone."""
+        with contextlib.suppress(KernelError):
+            return bool(self[name]._build(compiler.virtual(context.simulator_target()), debug))
+        return False
 
     def __getattr__(self, name: str) -> Kernel:
         if name.startswith("_"):
@@ -178,7 +185,10 @@ class Answer(Countable):
         return profile_answer(self, card)
 
     def check(self, device: str = "cpu") -> Verdict:
-        found = replace(self._judge(device), subject=self.exercise.name)
+        references = _references.pop(self.exercise, {})  # put back only if no interrupt has left one half made
+        _references.clear()
+        found = replace(self._judge(device, references), subject=self.exercise.name)
+        _references[self.exercise] = references
         if device == "cpu":
             self._passed = found.passed
         return found
@@ -192,7 +202,7 @@ class Answer(Countable):
             self._standings[key] = medals.award(self, whole) if passed else Standing(self.exercise.name, medals)
         return self._standings[key]
 
-    def _judge(self, device: str) -> Verdict:
+    def _judge(self, device: str, references: checker.References) -> Verdict:
         exercise = self.exercise
         if refused := exercise.refusal(self.source):
             return verdict.of_error(refused)
@@ -209,7 +219,7 @@ class Answer(Countable):
                 return exercise.launch(self.kernels, **case)
 
         tolerance = compare.Tolerance(exercise.tolerance, exercise.absolute_tolerance)
-        judge = checker.Checker(launch, exercise.reference, tolerance, exercise.slips, device)
+        judge = checker.Checker(launch, exercise.reference, tolerance, exercise.slips, device, references)
         drawn = exercise.range.cases if exercise.range else []
         small = [*checker.smallest_first(exercise.cases), *(case for case in drawn if case.size <= _SMALL_CASE)]
         with context.simulate(exercise.simulated_arch):

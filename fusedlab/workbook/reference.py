@@ -5,6 +5,7 @@ are told apart by perturbing the inputs: an element moves by about as much as it
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -41,8 +42,10 @@ class Reference:
         while True:
             scales = compare.paired(got, self._scales)
             found = compare.difference(got, self.outputs, tolerance, scales, only_written)
-            if not isinstance(found, Mismatch) or not tolerance.relative or not self._widen():
+            if not isinstance(found, Mismatch):
                 return found
+            if not tolerance.relative or not self._widen():
+                return replace(found, expected=found.expected.clone())  # whoever gets it may change it
 
     def _widen(self) -> bool:
         """Scales only grow, so stopping as soon as every element passes changes no verdict."""

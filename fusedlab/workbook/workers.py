@@ -28,6 +28,7 @@ from fusedlab import paths
 
 GIGABYTE = 2**30
 _POLL_SECONDS = 0.2  # Ctrl-C does not end a wait on Windows, so this bounds that delay too
+_SEARCH_SECONDS = 0.8  # between searches for further children, each of which reads every process of the machine
 _BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 # glibc would give a freed array's pages back at once, and the simulator would fault them in again for the next.
 _MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(64 * 2**20), "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20)}
@@ -168,6 +169,7 @@ class _Process:
         self.replies: queue.Queue[_Reply] = queue.Queue()
         self._root = psutil.Process(self.popen.pid)
         self._children: list[psutil.Process] = []  # as last seen: nothing leads to them once the worker has crashed
+        self._next_search = 0.0
         # A thread, since Windows cannot wait on a pipe with a time limit.
         threading.Thread(target=self._read_replies, daemon=True).start()
 
@@ -180,8 +182,10 @@ class _Process:
     def usage(self) -> tuple[float, int]:
         """Seconds of processor time and bytes of memory, with those of its children."""
         seconds, memory = 0.0, 0
-        with suppress(psutil.Error):
-            self._children = self._root.children(recursive=True)
+        if time.monotonic() >= self._next_search:
+            self._next_search = time.monotonic() + _SEARCH_SECONDS * bool(self._children)
+            with suppress(psutil.Error):
+                self._children = self._root.children(recursive=True)
         for process in (self._root, *self._children):
             with suppress(psutil.Error):
                 times = process.cpu_times()

@@ -1,6 +1,7 @@
 """Each element's allowance: tight beside large elements, and wide enough for a right sum that cancels."""
 
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from fusedlab.course import COURSE
 from fusedlab.course.conv2d.tf32 import rounded
 from fusedlab.workbook import Random, check
 
@@ -80,3 +82,27 @@ def test_a_reference_may_refuse_inputs_that_are_not_its_own():
         return 3 * x
 
     assert not check(lambda x: 2 * x, reference, [torch.arange(5.0)]).passed
+
+
+def test_an_exercise_keeps_its_references_whatever_became_of_the_last_check():
+    calls = []
+
+    def reference(x):
+        calls.append(x)
+        if len(calls) == 2:  # while the scales are being estimated
+            raise KeyboardInterrupt
+        return x.sum()
+
+    relu, errors = COURSE.exercise("relu"), [0.0]
+    cases = [{"x": Random(999, then=lambda x: x - x.mean())}]  # whose sum is right only within those scales
+    plain = replace(relu, range=None, slips=(), techniques=())
+    asked = replace(plain, launch=lambda _, x: in_order(x) + errors[0], reference=reference, cases=cases)
+    with pytest.raises(KeyboardInterrupt):
+        asked.check(relu.solution)
+    assert asked.check(relu.solution).passed
+    errors[0] = 1
+    asked.check(relu.solution).mismatch.expected.add_(1)
+    made = len(calls)
+    assert not asked.check(relu.solution).passed
+    errors[0] = 0
+    assert asked.check(relu.solution).passed and len(calls) == made
