@@ -88,7 +88,7 @@ def lacks(arch: str) -> str | None:
     card = gpu.card(0)
     if arch == "sm_90a" and card.arch != arch:
         return "it needs a Hopper card (compute capability 9.0), and this one has {}.{}".format(*card.capability)
-    if arch == "sm_80" and card.capability < (8, 0):
+    if arch in ("sm_80", "sm_86") and card.capability < (8, 0):
         return "it needs compute capability 8.0, and this card has {}.{}".format(*card.capability)
     return None
 
