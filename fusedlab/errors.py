@@ -15,6 +15,7 @@ Kind = Literal[
     "timeout",
     "unsupported",
 ]
+INCONCLUSIVE: tuple[Kind, ...] = ("unsupported", "timeout")  # a right kernel may meet these limits of the simulator
 Triple = tuple[int, int, int]
 
 

@@ -4,7 +4,7 @@ It sees meta tensors. What they hold is kept aside: all of a small one, and of a
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -104,7 +104,7 @@ class Tensors(TorchFunctionMode):
         if self.is_paused:
             return func(*args, **kwargs)
         args, kwargs = _mapped(self.stand_in, (args, kwargs))
-        inputs = list(_tensors_in((args, kwargs)))
+        inputs = list(tensors_in((args, kwargs)))
         contents = [self._content(tensor) for tensor in inputs]
         is_known = all(content.is_whole and not content.is_guessed for content in contents)
         if name == "data_ptr":
@@ -122,14 +122,14 @@ class Tensors(TorchFunctionMode):
             result = func(*args, **(kwargs | {"device": "meta"} if "device" in kwargs else kwargs))
         in_place = (name.endswith("_") and not name.endswith("__")) or name in ("__setitem__", "__iadd__", "__imul__")
         made = [
-            each for each in _tensors_in(result) if each.is_meta and id(each.untyped_storage()) not in self._contents
+            each for each in tensors_in(result) if each.is_meta and id(each.untyped_storage()) not in self._contents
         ]
-        changed = inputs[:1] if in_place else list(_tensors_in(kwargs.get("out"))) or made
+        changed = inputs[:1] if in_place else list(tensors_in(kwargs.get("out"))) or made
         if not changed or "empty" in name or name == "requires_grad_":
             return result
 
         if is_known and all(tensor.untyped_storage().nbytes() <= SMALL for tensor in (*changed, *inputs)):
-            for tensor, real in zip(made, _tensors_in(self._for_real(func, args, kwargs)), strict=False):
+            for tensor, real in zip(made, tensors_in(self._for_real(func, args, kwargs)), strict=False):
                 self._real(tensor).copy_(real)
         else:
             for tensor in changed:
@@ -181,9 +181,9 @@ def _mapped(change: Callable[[Any], Any], value: Any) -> Any:
     return {key: _mapped(change, item) for key, item in value.items()} if type(value) is dict else change(value)
 
 
-def _tensors_in(value: Any) -> Iterator[Tensor]:
+def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _tensors_in(item)
+    elif isinstance(value, tuple | list | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from tensors_in(item)

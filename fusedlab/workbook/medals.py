@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from fusedlab.errors import KernelError
+from fusedlab.errors import INCONCLUSIVE, KernelError
 from fusedlab.profiler import card as cards
 from fusedlab.runtime import compiler, context
 from fusedlab.workbook import cells, compare, output, spot_check
 from fusedlab.workbook.cases import Case, Random
-from fusedlab.workbook.pictures.drawing.style import figure
+from fusedlab.workbook.pictures.drawing.style import figure, in_bytes
 from fusedlab.workbook.profiling import profile
 from fusedlab.workbook.report import Profile
 
@@ -31,7 +31,6 @@ RIGHT, LEAN, FAST = "right", "lean", "fast"
 
 _LEAST_SHARE = 0.75  # of the work, that the sampled blocks must account for. Ragged edges cost less than this
 _COSTS_KEPT = 16
-_NO_PROOF_OF_A_FAULT = ("unsupported", "timeout")
 
 _costs: dict[tuple["Medals", str, str], "_Cost"] = {}
 
@@ -77,7 +76,7 @@ class Medals:
         try:
             cost = _cost(answer)
         except KernelError as error:
-            return "" if error.kind in _NO_PROOF_OF_A_FAULT else spot_check.stopped_by(error)
+            return "" if error.kind in INCONCLUSIVE else spot_check.stopped_by(error)
         except ValueError:
             return ""
         return spot_check.in_some_blocks(answer, 1) if cost.launches == 1 and self._is_spot_checked(answer) else ""
@@ -170,7 +169,7 @@ class Standing:
         what = "bytes loaded and stored" if name == LEAN else f"time, predicted for the {self.medals.card}"
         if name not in self._contests:
             return {"judged by": what}
-        mine, limit = (_size(each) if name == LEAN else f"{figure(each)} µs" for each in self._contests[name])
+        mine, limit = (in_bytes(each) if name == LEAN else f"{figure(each)} µs" for each in self._contests[name])
         return {"judged by": what, "yours": mine, "at most": limit}
 
     def _remarks(self) -> Iterator[output.Output]:
@@ -184,7 +183,9 @@ class Standing:
             yield output.Output(self.refusal, output.listing(self.refusal))
             return
         if LEAN in self._contests:
-            yield output.note(f"To read each input and write each output once would take {_size(self.fewest_bytes)}.")
+            yield output.note(
+                f"To read each input and write each output once would take {in_bytes(self.fewest_bytes)}."
+            )
         if self.share < 0.99:
             yield output.note(f"The sampled blocks account for {self.share:.0%} of the work, so yours are scaled up.")
         for name, (mine, limit) in self._contests.items():
@@ -259,10 +260,6 @@ def _cost(answer: "Answer", card: str | Path | None = None, lines: bool = True) 
         if len(_costs) > _COSTS_KEPT:
             del _costs[next(iter(_costs))]
     return cost
-
-
-def _size(count: float) -> str:
-    return f"{figure(count / 1e6)} MB" if count >= 1e6 else f"{figure(count / 1e3)} kB"
 
 
 def _gap(mine: float, limit: float) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from fusedlab import sim
-from fusedlab.errors import KernelError
+from fusedlab.errors import INCONCLUSIVE, KernelError
 from fusedlab.runtime import context
 from fusedlab.workbook import cells, compare
 from fusedlab.workbook.cases import Case
@@ -26,7 +26,7 @@ _TOLERANCE = 5e-3  # as for a time on a GPU. The reference is in float32
 _SECONDS = 3  # by the simulator's estimate
 _BLOCKS = 2
 _SCALE_FROM = 2**16  # elements
-_THE_SIMULATORS_LIMITS = ("launch", "unsupported", "timeout")  # the profile has shown that a card would launch it
+_THE_SIMULATORS_LIMITS = (*INCONCLUSIVE, "launch")  # the profile has shown that a card would launch it
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from fusedlab.workbook import output
 from fusedlab.workbook.fusions import drawing, groups
 from fusedlab.workbook.fusions.ops import Op, ops_of
 from fusedlab.workbook.pictures import Picture
-from fusedlab.workbook.pictures.drawing.style import counted
+from fusedlab.workbook.pictures.drawing.style import counted, in_bytes
 
 _MOST_LISTED = 10
 _MOST_NAMED = 8  # ops in a row of the table
@@ -50,20 +50,20 @@ class Dataflow:
         return self._shown()._repr_mimebundle_()
 
     def _shown(self) -> output.Output:
-        moved = f"In {counted(len(self.ops), 'op')}, at least {drawing.size(self.bytes)} are read or written."
+        moved = f"In {counted(len(self.ops), 'op')}, at least {in_bytes(self.bytes)} are read or written."
         if not self.fusions:
             return output.note(f"{moved} No two of them could share a kernel.")
         rows = {
             f"{rank}. {' → '.join(fusion.ops[:_MOST_NAMED])}{' → …' * (len(fusion.ops) > _MOST_NAMED)}": {
                 "places": len(fusion.places),
                 "first at op": fusion.places[0],
-                "saves": drawing.size(fusion.saved_bytes),
+                "saves": in_bytes(fusion.saved_bytes),
                 "of all bytes": f"{fusion.saved_bytes / (self.bytes or 1):.0%}",
             }
             for rank, fusion in enumerate(self.fusions[:_MOST_LISTED], 1)
         }
         left = self.bytes - sum(fusion.saved_bytes for fusion in self.fusions)
-        return output.table(rows, f"{moved} With {counted(len(self.fusions), 'fused kernel')}, {drawing.size(left)}.")
+        return output.table(rows, f"{moved} With {counted(len(self.fusions), 'fused kernel')}, {in_bytes(left)}.")
 
 
 def dataflow(model: Callable[..., Any], /, *inputs: Any, **keywords: Any) -> Dataflow:

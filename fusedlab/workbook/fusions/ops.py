@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.modules import module as every_module
 from torch.utils.weak import WeakIdKeyDictionary
 
+from fusedlab.profiler.tensors import tensors_in
 from fusedlab.runtime import torch_internals
 
 # A fused kernel has at most one op that is not element-wise, whose loop the others join. "other" joins nothing.
@@ -62,7 +63,7 @@ def ops_of(model: Callable[..., Any], inputs: Sequence[Any], keywords: Mapping[s
     with undisturbed(model, inputs, keywords) as call, _following(model, recorder.modules):
         with torch_internals.watching_ops(recorder.note):
             result = call(model)
-        for tensor in _tensors_in(result):
+        for tensor in _dense_tensors_in(result):
             recorder.value_of(tensor).is_result = True
     return recorder.ops
 
@@ -76,7 +77,7 @@ def undisturbed(
         raise TypeError(f"the model must be an nn.Module or a function, not {type(model).__name__}")
     modules = list(model.modules()) if isinstance(model, nn.Module) else []
     buffers = [(module, *named) for module in modules for named in module.named_buffers(recurse=False)]
-    given = list(_tensors_in([inputs, keywords]))
+    given = _dense_tensors_in([inputs, keywords])
     kept = [(tensor, tensor.detach().clone()) for tensor in (*given, *(buffer for _, _, buffer in buffers))]
     with torch.no_grad(), torch.random.fork_rng({each.device.index for each in given if each.is_cuda}):
         try:
@@ -119,7 +120,7 @@ class _Recorder:
 
     def note(self, function: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], result: Any) -> None:
         name = function.overloadpacket.__name__
-        given, made = list(_tensors_in([arguments, keywords])), list(_tensors_in(result))
+        given, made = _dense_tensors_in([arguments, keywords]), _dense_tensors_in(result)
         is_in_place = (name.endswith("_") and torch.Tag.inplace_view not in function.tags) or "out" in keywords
         if not is_in_place:
             made = [each for each in made if not any(each.untyped_storage() is old.untyped_storage() for old in given)]
@@ -167,11 +168,8 @@ def _bytes(tensor: Tensor) -> int:
     return math.prod(sizes) * tensor.element_size()
 
 
-def _tensors_in(nest: Any) -> Iterator[Tensor]:
-    if isinstance(nest, Tensor):
-        if nest.layout != torch.strided or nest.is_nested:
-            raise ValueError("the bytes of a sparse or nested tensor cannot be followed: the model must use dense ones")
-        yield nest
-    elif isinstance(nest, Mapping | list | tuple):
-        for each in nest.values() if isinstance(nest, Mapping) else nest:
-            yield from _tensors_in(each)
+def _dense_tensors_in(nest: Any) -> list[Tensor]:
+    tensors = list(tensors_in(nest))
+    if any(each.layout != torch.strided or each.is_nested for each in tensors):
+        raise ValueError("the bytes of a sparse or nested tensor cannot be followed: the model must use dense ones")
+    return tensors

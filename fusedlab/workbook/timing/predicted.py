@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import fusedlab
-from fusedlab.errors import KernelError
+from fusedlab.errors import INCONCLUSIVE, KernelError
 from fusedlab.profiler import card as cards
 from fusedlab.profiler.results import Prediction
 from fusedlab.runtime import cache, compiler
@@ -25,7 +25,7 @@ from fusedlab.workbook.timing.ladder import Ladder, Rung
 from fusedlab.workbook.timing.recording import Recording
 from fusedlab.workbook.timing.results import PredictedRow
 
-_NOT_THE_KERNELS_FAULT = ("unsupported", "compile", "timeout")  # it may well run, though not here or on this card
+_NOT_THE_KERNELS_FAULT = (*INCONCLUSIVE, "compile")  # it may well run, though not here or on this card
 
 
 def card_of(device: str) -> Path | None:

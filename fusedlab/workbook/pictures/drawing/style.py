@@ -53,3 +53,8 @@ def element(name: str, index: Iterable[object]) -> str:
 def figure(value: float) -> str:
     """Three significant digits, or the whole number where that is longer."""
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def in_bytes(count: float) -> str:
+    power = min(4, (len(str(round(count))) - 1) // 3)
+    return f"{figure(count / 1000**power)} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
