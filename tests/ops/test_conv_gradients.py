@@ -108,12 +108,29 @@ def test_phases_in_products_of_their_own_and_phases_with_no_taps(device, monkeyp
 def test_the_producer_rounds_dy_itself(last, device, monkeypatch):
     def unpacked(layer, *_):
         tile = next(tile for tile in gradient_tiles.candidates(layer) if tile.columns == (96 if last else 80))
-        return tile._replace(positions=64), 2
+        return layer, tile._replace(positions=64), 2
 
     monkeypatch.setattr(gradient_tiles, "choose", unpacked)
     geometry = Geometry(1, 2, 2, 1, 1, 1, 1, 1, 1)
     kernels = check(Target(device, "wgmma"), (3, 3, 21, 24), (76, 3, 3, 3), geometry, last, of="w")
     assert "pack_output_gradient" not in kernels
+
+
+def test_unaligned_rows_are_transposed_for_the_tiles(device, monkeypatch):
+    def transposed(layer, operands, _):
+        return [*gradient_tiles._choices(layer, operands)][-1]
+
+    monkeypatch.setattr(gradient_tiles, "choose", transposed)
+    kernels = check(Target(device, "wgmma"), (2, 24, 5, 7), (10, 12, 1, 3), Geometry(2, left=1, right=1), of="w")
+    assert kernels[0] == "transpose_and_add"
+
+
+def test_a_tile_whose_taps_are_constants(device, monkeypatch):
+    def tall(layer, *_):
+        return layer, next(tile for tile in gradient_tiles.candidates(layer) if tile.channels * tile.taps_x == 192), 1
+
+    monkeypatch.setattr(gradient_tiles, "choose", tall)
+    check(Target(device, "wgmma"), (1, 64, 2, 16), (4, 64, 1, 3), Geometry(stride_x=2, left=1, right=1), of="w")
 
 
 def test_an_addend_joins_the_input_gradient(usual):

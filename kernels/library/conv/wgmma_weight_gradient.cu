@@ -94,7 +94,7 @@ class WgmmaWeightGradient {
         const float value = Layer::Prologue::apply_to_tf32(raw, norm[own]);
         return !MASKED || inside[own] & 1u << ahead ? value : 0;
       };
-      product.template add_line<Tile::IN_FLIGHT, Tile::AHEAD, Tile::GROUP>(fetch, prepare, &stage.gradients[line * LINE * Tile::COLUMNS]);
+      product.template add_line<Tile::IN_FLIGHT>(fetch, prepare, &stage.gradients[line * LINE * Tile::COLUMNS]);
     }
   }
 
@@ -138,7 +138,10 @@ class WgmmaWeightGradient {
     const auto row_of = [](int channel, int tap) { return Row{channel, tap / Tile::TAPS_X, tap % Tile::TAPS_X}; };
     if constexpr (Tile::CHANNELS % ALL_QUADS == 0) {  // then the taps are constants, which take no registers
       const int first = own * ALL_QUADS % ROWS;
-      return row_of(first % Tile::CHANNELS + quad(), first / Tile::CHANNELS);
+      Row row = row_of(first % Tile::CHANNELS + quad(), first / Tile::CHANNELS);
+      // At a stride of 2, one tap reads only every other bank. So every other quad takes the taps in another order.
+      if (Tile::ROTATES && Inputs::STRIDE == 2 && !Layer::CHANNELS_LAST) row.tap_x = (row.tap_x + quad() % 2) % Tile::TAPS_X;
+      return row;
     }
     const int row = (own * ALL_QUADS + quad()) % ROWS;
     return Tile::CHANNELS < 8 && !Layer::CHANNELS_LAST ? row_of(row / TAPS, row % TAPS) : row_of(row % Tile::CHANNELS, row / Tile::CHANNELS);
@@ -182,7 +185,7 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     };
 
     // So as not to wait for its copies, the producer finishes a stage as late as it may: just before the consumers.
-    const int lag = (Tile::STAGES - 2) * stride;
+    const int lag = Tile::LAG * stride;
     auto behind = pipeline;
 #pragma unroll 1
     for (int position = first; position - lag < depth; position += stride) {

@@ -1,7 +1,7 @@
 // warpgroup_product.cuh's product, for a left operand that takes about as long to prepare as to multiply.
 //
 // That one prepares a batch of fragments, multiplies them and waits, and counts on the other consumer to fill the gap.
-// This one keeps IN_FLIGHT instructions running while it prepares the next, from loads that it made AHEAD earlier.
+// This one keeps IN_FLIGHT instructions running while it prepares the next, from loads that it made earlier still.
 #pragma once
 
 #include "library/gemm/warpgroup_product.cuh"
@@ -30,38 +30,33 @@ class StreamedProduct {
   __device__ float at(int row, int column) const { return sums[row / 2][column / 2 * 4 + row % 2 * 2 + column % 2]; }
 
   // Adds one line. This thread's term `threadIdx.x % 4 + ahead` of a row is `prepare(row, ahead, fetch(row, ahead))`.
-  template <int IN_FLIGHT, int AHEAD, int GROUP, class Fetch, class Prepare>
+  template <int IN_FLIGHT, class Fetch, class Prepare>
   __device__ void add_line(Fetch fetch, Prepare prepare, const float* right) {
     constexpr int COUNT = LINE / SLICE * SLABS;  // instructions: each slice, for each slab
+    constexpr int AHEAD = IN_FLIGHT / 2;
     const auto row_of = [](int nth, int index) { return nth % SLABS * 2 + index % 2; };
     const auto term_of = [](int nth, int index) { return nth / SLABS * SLICE + index / 2 * 4; };
     const unsigned long long operand = describe_swizzled(right);
     float fetched[COUNT][4];
     pin_sums();
 #pragma unroll
-    for (int first = -AHEAD * GROUP; first < COUNT; first += GROUP) {
+    for (int nth = -AHEAD; nth < COUNT; ++nth) {
+      const int later = nth + AHEAD;
 #pragma unroll
-      for (int later = first + AHEAD * GROUP; later < first + (AHEAD + 1) * GROUP; ++later) {
-#pragma unroll
-        for (int index = 0; index < 4; ++index) {
-          if (later < COUNT) fetched[later][index] = fetch(row_of(later, index), term_of(later, index));
-        }
+      for (int index = 0; index < 4; ++index) {
+        if (later < COUNT) fetched[later][index] = fetch(row_of(later, index), term_of(later, index));
       }
-      if (first < 0) continue;
+      if (nth < 0) continue;
 
-      if (first >= IN_FLIGHT * GROUP) wait_until<IN_FLIGHT - 1>();  // which frees the oldest fragment's registers
-      float fragment[GROUP][4];
+      if (nth >= IN_FLIGHT) wait_until<IN_FLIGHT - 1>();  // which frees the oldest fragment's registers
+      float fragment[4];
 #pragma unroll
-      for (int nth = first; nth < first + GROUP; ++nth) {
-#pragma unroll
-        for (int index = 0; index < 4; ++index) {
-          fragment[nth - first][index] = prepare(row_of(nth, index), term_of(nth, index), fetched[nth][index]);
-          pin(fragment[nth - first][index]);
-        }
+      for (int index = 0; index < 4; ++index) {
+        fragment[index] = prepare(row_of(nth, index), term_of(nth, index), fetched[nth][index]);
+        pin(fragment[index]);
       }
       wgmma_begin();
-#pragma unroll
-      for (int nth = first; nth < first + GROUP; ++nth) wgmma<COLUMNS>(sums[nth % SLABS], fragment[nth - first], operand + nth / SLABS * SLICE / 4);
+      wgmma<COLUMNS>(sums[nth % SLABS], fragment, operand + nth / SLABS * SLICE / 4);
       asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
     }
     wait_until<0>();

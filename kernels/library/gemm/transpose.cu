@@ -5,12 +5,17 @@
 constexpr int SIDE = 32;
 constexpr int LINES_AT_ONCE = 4;  // the block is SIDE x LINES_AT_ONCE
 
-// `y` has `rows` by `columns` values. `bias` has one for each column, or is null.
+// `y` has matrices of `rows` by `columns`, as many as the grid has squares for.
+// `bias` has one value for each column, or is null.
 __global__ void transpose_and_add(const float* x, const float* bias, float* y, int rows, int columns) {
   wait_for_prior_grid();
   __shared__ float square[SIDE][SIDE + 1];  // padded, so that a column lies in 32 banks
-  const int first_row = blockIdx.x % ceil_div(rows, SIDE) * SIDE;
-  const int first_column = blockIdx.x / ceil_div(rows, SIDE) * SIDE;
+  const int down = ceil_div(rows, SIDE), across = ceil_div(columns, SIDE);  // squares
+  const int first_row = blockIdx.x % down * SIDE;
+  const int first_column = blockIdx.x / down % across * SIDE;
+  const long long matrix = 1ll * (blockIdx.x / down / across) * rows * columns;
+  x += matrix;
+  y += matrix;
 
 #pragma unroll
   for (int line = 0; line < SIDE; line += LINES_AT_ONCE) {
