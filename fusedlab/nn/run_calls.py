@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from fusedlab.nn.run_checks import checked_links
+from fusedlab.ops.layout import is_channels_last, layout
 from fusedlab.ops.library import needs_dispatcher
 from fusedlab.ops.replay import replayed
 from fusedlab.ops.run.backward import saved_slots, with_gradient
 from fusedlab.ops.run.forward import differentiable, launch
-from fusedlab.ops.run.stages import Link, cut
+from fusedlab.ops.run.stages import ConvLink, Link, cut
 from fusedlab.runtime.torch_internals import constant_when_compiled, is_jit_tracing, is_transformed
 
 # A replay holds every stage's output until it ends, which wastes memory unless a backward pass needs them anyway.
@@ -32,6 +33,7 @@ def fused(tensors: list[Any], steps: tuple[Any, ...]) -> Tensor | str:
 
 def _by_operators(links: list[Link], tensors: list[Any]) -> Tensor:
     keeps = _needs_gradient(tensors)
+    tensors = [tensors[0].contiguous(memory_format=_first_layout(links, tensors)), *tensors[1:]]
     # These programs keep only the operators. An exported one may be trained later, whatever it was exported for.
     if _is_exporting() or (keeps if torch.compiler.is_dynamo_compiling() else is_jit_tracing()):
         return differentiable(cut(links, True), tensors)
@@ -42,6 +44,12 @@ def _by_operators(links: list[Link], tensors: list[Any]) -> Tensor:
     with torch.no_grad():
         launched = launch(stages, tensors, keeps, bare=False)
     return with_gradient([*launched, stages, saved_slots(stages)], *tensors)
+
+
+def _first_layout(links: Sequence[Link], tensors: Sequence[Any]) -> torch.memory_format:
+    """An input in another is copied once, outside the operators: they are never replayed if they have to copy."""
+    weights = [tensors[link.slot] for link in links[:1] if isinstance(link, ConvLink)]
+    return layout(is_channels_last(tensors[0], *weights))
 
 
 @constant_when_compiled
@@ -58,9 +66,9 @@ def _obstacle_to_replay(*arguments: Any) -> str | list[Link] | None:
     """A reason to fall back, or the links of a run that goes better stage by stage."""
     *tensors, steps, _ = arguments
     links = checked_links(tensors, steps)
-    if isinstance(links, str) or (not _needs_gradient(tensors) and len(cut(links, False)) > _MOST_STAGES_IN_A_REPLAY):
+    if isinstance(links, str) or not tensors[0].is_contiguous(memory_format=_first_layout(links, tensors)):
         return links
-    return None
+    return links if not _needs_gradient(tensors) and len(cut(links, False)) > _MOST_STAGES_IN_A_REPLAY else None
 
 
 def _launch_whole(*arguments: Any) -> Tensor | tuple[Any, ...]:

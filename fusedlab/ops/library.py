@@ -1,7 +1,8 @@
 """Registers our operators with PyTorch, so that autograd, `torch.compile` and `torch.export` can see them."""
 
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast, get_origin
 
 import torch
 from torch import Tensor
@@ -40,8 +41,8 @@ def operator(
         op_name = name or function.__name__
         _LIBRARY.define(op_name + torch.library.infer_schema(function, mutates_args=mutates))
         run = replayed(function)
-        _LIBRARY.impl(op_name, run, "CPU")
-        _LIBRARY.impl(op_name, run, "CUDA")
+        for device in ("CPU", "CUDA"):
+            _LIBRARY.impl(op_name, _with_tuples(run, function), device)
         op = getattr(torch.ops.fusedlab, op_name).default
         torch.library.register_fake(op, fake, lib=_LIBRARY)
         if gradient:
@@ -58,6 +59,20 @@ def operator(
         return cast(_Function, call)
 
     return register
+
+
+def _with_tuples(run: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:
+    """The dispatcher passes a sequence as a list, which a replay's key would have to search for."""
+    kinds = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+    places = [place for place, kind in enumerate(kinds) if get_origin(kind) is Sequence]
+
+    def call(*given: Any) -> Any:
+        arguments = [*given]
+        for place in places:
+            arguments[place] = tuple(arguments[place])
+        return run(*arguments)
+
+    return call if places else run
 
 
 def needs_dispatcher(first: Tensor) -> bool:

@@ -16,6 +16,7 @@ from fusedlab.nn.run import Add, BatchNorm, Conv, fallback_reason, run
 from fusedlab.nn.run_layers import layer_fallback_reason, run_layers
 from fusedlab.ops.batchnorm.pooling import Pool
 from fusedlab.ops.conv.launches import Geometry
+from fusedlab.ops.replay import ReplayCache
 from fusedlab.ops.run.stages import AddLink, ConvLink, NormLink, cut
 
 LINKS = {
@@ -36,7 +37,8 @@ LINKS = {
         ("conv frozen relu conv frozen add relu", True, ["conv", "norm relu conv", "norm add relu"]),
         ("conv gelu batch relu", False, ["conv gelu", "norm relu"]),
         ("batch relu conv add", True, ["norm relu conv add"]),
-        ("batch gelu 3x3", False, ["norm gelu conv"]),
+        ("batch gelu 3x3", False, ["norm gelu", "conv"]),
+        ("batch relu 3x3", False, ["norm relu conv"]),
         ("batch relu 3x3", True, ["norm relu", "conv"]),
         ("batch gelu depthwise", True, ["norm gelu conv"]),
         ("conv frozen frozen conv", False, ["conv norm", "norm conv"]),
@@ -123,6 +125,15 @@ def test_a_pool_that_does_not_fit_costs_only_the_pool(pool, usual):
             run_layers(x, [*block.layers[:3], pool]), pool(nn.Sequential(*twin.layers[:3])(x)), 2 * usual.tolerance
         )
     assert log.launches and [fallback.op for fallback in log.fallbacks] == ["max_pool"]
+
+
+def test_a_sliced_input_is_copied_once_and_its_launches_are_replayed(usual, monkeypatch):
+    block, _, x = case("run", usual.device)
+    with usual.running():
+        first = step(block, x, lambda x: block(x.repeat(1, 2, 1)[:, :4]))
+        monkeypatch.delattr(ReplayCache, "capture")
+        second = step(block, x, lambda x: block(x.repeat(1, 2, 1)[:, :4]))
+    assert torch.equal(first["x.grad"], second["x.grad"])
 
 
 def test_frozen_first_layers_end_the_backward_pass(usual):

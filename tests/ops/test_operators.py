@@ -16,6 +16,7 @@ WITH_GRADIENT = ("conv", "normalize", "pointwise", "max_pool", "transpose_and_ad
 # For each operator, the cases that call it.
 CALLERS = {
     "conv": ["prologue", "channels last"],
+    "fused_pointwise": ["run"],
     "fused_conv": ["block"],
     "fused_conv_and_stats": ["run"],
     "conv_input_gradient": ["block", "channels last"],

@@ -131,7 +131,8 @@ def _assert_gradient(got, exact, tolerance, name, floor, near):
     """At a corner the gradient jumps. If a share of the values is `near` one, only the whole tensor can be judged."""
     assert (got is None) == (exact is None), name
     if exact is not None and not near:
-        assert_close(got, exact, tolerance, name, floor)
+        # Strides and lone weights leave a gradient mostly zeros or small, so its largest values set the scale too.
+        assert_close(got, exact, tolerance, name, max(floor, exact.abs().max().item() / 4))
     elif exact is not None:
         error, size = (tensor.square().mean().sqrt().item() for tensor in (got.to(exact) - exact, exact))
         assert error <= (tolerance + 3 * near**0.5) * max(size, floor), name

@@ -11,6 +11,8 @@ from fusedlab.ops.batchnorm.launches import RunningStats, pointwise
 from fusedlab.ops.batchnorm.op import NO_NORM, Norm
 from fusedlab.ops.conv import fused
 from fusedlab.ops.conv.op import convolve
+from fusedlab.ops.layout import empty_like
+from fusedlab.ops.library import operator
 from fusedlab.ops.run.stages import Chain, NormLink, Stage
 
 
@@ -40,7 +42,7 @@ def launch(stages: Sequence[Stage], tensors: Sequence[Any], keeps: bool, bare: b
         elif stage.pool is not None:
             y, winners, taps = _pool(x, table, stage.before.text, tuple(stage.pool), keeps, bare)
         else:
-            y = _pointwise(stage.before, x, table, tensors, bare)
+            y = (_pointwise if bare else _pointwise_op)(x, stage.before.residual_in(tensors), table, stage.before.text)
         if keeps:
             kept += [x if place else None, table, winners, taps]
         x, table = y, next_table
@@ -86,10 +88,12 @@ def _state(link: NormLink, tensors: Sequence[Any]) -> tuple[Any, Any, Any, Any, 
     return (weight, bias, mean, variance, batches) if link.updates else (weight, bias, None, None, None)
 
 
-def _pointwise(chain: Chain, x: Tensor, table: Tensor | None, tensors: Sequence[Any], bare: bool) -> Tensor:
-    if bare:
-        return pointwise(x, None, chain.residual_in(tensors), table, chain.text)
-    return batchnorm.pointwise(x, chain.residual_in(tensors), table, *NO_NORM[1:], chain.text)
+def _pointwise(x: Tensor, residual: Tensor | None, table: Tensor | None, chain: str) -> Tensor:
+    return pointwise(x, None, residual, table, chain)
+
+
+# An operator with a gradient of its own costs half as much again to call.
+_pointwise_op = operator(lambda x, *_: empty_like(x), name="fused_pointwise")(_pointwise)
 
 
 def _pool(

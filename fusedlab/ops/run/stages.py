@@ -14,8 +14,9 @@ from fusedlab.ops.shipped import ceil_div
 
 _FEWEST_COLUMNS, _TILE_COLUMNS = 8, 128  # output channels in a group: that get a matrix tile, and in a usual one
 _PIECEWISE_LINEAR = ("norm", "relu", "leaky_relu")
-# How often the weight gradient can apply a chain to an input in the time of one pointwise launch, on an H200.
-_MOST_CHEAP_USES, _MOST_COSTLY_USES = 4, 2
+# How often kernels can apply a cheap chain to an input in the time of one pointwise launch, on an H200: the forward
+# kernel alone, or the weight gradient too. Any other chain costs twice as much.
+_MOST_FORWARD_USES, _MOST_STEP_USES = 9, 4
 
 
 class ConvLink(NamedTuple):
@@ -100,20 +101,22 @@ def _suits_epilogue(stage: Stage, link: NormLink | AddLink | str, needs_gradient
 
 
 def _suits_prologue(chain: Chain, link: ConvLink | Pool, needs_gradient: bool) -> bool:
-    """A forward kernel can apply a chain once, as it stages. The weight gradient applies it for each tap and tile.
+    """A matrix tile's kernels apply the chain to an input again for each tile of columns, and mostly for each tap.
 
-    In one dimension few stages need a mask for the padding, so there a cheap chain always pays, and saves memory too.
+    In one dimension the forward kernel can apply it once for all taps, and few stages need a mask for the padding. So
+    there a cheap chain always pays, and saves memory too.
     """
     if chain.residual is not None:
         return False
-    if isinstance(link, Pool) or not needs_gradient:
+    if isinstance(link, Pool):
         return True
     columns, taps = link.weight_shape[0] // link.geometry.groups, link.weight_shape[2:]
     is_cheap = all(each.name in _PIECEWISE_LINEAR for each in chains.links(chain.text))
     if columns < _FEWEST_COLUMNS or (is_cheap and len(taps) == 1):
         return True
-    uses = math.prod(taps) * ceil_div(columns, _TILE_COLUMNS) / (link.geometry.stride_y * link.geometry.stride_x)
-    return uses <= (_MOST_CHEAP_USES if is_cheap else _MOST_COSTLY_USES)
+    repeats = math.prod(taps) / (link.geometry.stride_y * link.geometry.stride_x)
+    uses = (repeats if needs_gradient or len(taps) == 2 else 1) * ceil_div(columns, _TILE_COLUMNS)
+    return uses * (1 if is_cheap else 2) <= (_MOST_STEP_USES if needs_gradient else _MOST_FORWARD_USES)
 
 
 def _has_room(chain: Chain, link: NormLink | AddLink | str) -> bool:
