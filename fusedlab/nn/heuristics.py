@@ -27,14 +27,17 @@ Piece = tuple[int, int, str | None]  # of a run: where it starts and stops, and 
 _BANDWIDTH = 3.6e6  # bytes in a microsecond
 # Operations in a microsecond, by tier: ours, and cuDNN's on a card of that tier.
 _RATES = {"wgmma": (370e6, 370e6), "wmma": (200e6, 260e6), "fp32": (30e6, 45e6)}
-_STEP = 3.4, 3.7  # a forward and a backward pass, in forward passes: ours, and cuDNN's
-# How much longer than that ours take: with a stride, at most with a last wave that is partly idle, with one tap, on an
-# input as narrow as RGB, and with links to apply as they load.
-_STRIDED, _IDLE_WAVE, _ONE_TAP, _NARROW, _PROLOGUE = 1.35, 1.2, 1.15, 1.4, 1.1
+_STEP = 3.3, 3.8  # a forward and a backward pass, in forward passes: ours, and cuDNN's
+# The share of that time which ours add: for each step of the stride, with one tap, at most for a last wave that is
+# partly idle, and for links to apply as they load.
+_STRIDE, _ONE_TAP, _IDLE_WAVE, _PROLOGUE = 0.35, 0.2, 0.2, 0.1
+_THEIR_STEM = 1.5  # how much longer cuDNN takes on a narrow input
 _WAVE = 132 * 256 * 128  # outputs: a tile for each multiprocessor
-_NARROW_CHANNELS = 8
-_SHORTEST = 15.0  # microseconds of a forward pass, under which Python's time to launch counts for more
+_NARROW = 8  # channels
+_SHORTEST = 15.0  # microseconds of a forward pass, under which eager PyTorch is bound by Python's time to launch
+_LEAST_GAIN = 5.0  # microseconds for each product, since Python takes longer to launch ours than Inductor's
 _TOO_SMALL = "it is so small that the time to launch it counts for more than its kernels"
+_TOO_LITTLE = "our kernels would save less time than it takes to launch them"
 _USUAL_SIZE = 256
 
 
@@ -80,6 +83,8 @@ def lone_conv_skip_reason(x: Tensor, weight: Tensor, bias: Tensor | None, y: Seq
 @functools.lru_cache(PLANS)
 def pieces(run: tuple[Work, ...], setting: Setting) -> tuple[Piece, ...]:
     """Cuts the run into the stretches that pay on our kernels, and those that do not."""
+    if any(0 in (*work.x, *work.y) for work in run):
+        return ((0, len(run), None),)  # it falls back, and says why
     reasons: list[str | None] = []
     for is_cut, works in itertools.groupby(run, lambda work: work.kind == "cut"):
         part = list(works)
@@ -103,13 +108,13 @@ def _lone_skip_reason(conv: tuple[Any, ...], setting: tuple[Any, ...]) -> str | 
 def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
     """For each link."""
     ends = [-1, *(place for place, work in enumerate(run) if work.kind == "conv"), len(run)]
-    of_convs = {}
-    for before, place, after in zip(ends, ends[1:], ends[2:], strict=False):
+    of_convs: dict[int, str | None] = {}
+    for before, place, after in reversed(list(zip(ends, ends[1:], ends[2:], strict=False))):
         conv, prologue, epilogue = run[place], run[before + 1 : place], run[place + 1 : after]
         saved = _time_saved(prologue, conv, epilogue, setting)
-        if place == 0 and setting.backward and "skip" in _kinds(run):  # it adds the skip's gradient to its own
-            saved += 2 * _pass_time(conv.x)
-        of_convs[place] = _conv_skip_reason(prologue, conv, epilogue, saved, setting)
+        if place == 0 and setting.backward and "skip" in _kinds(run) and not any(of_convs.values()):
+            saved += 2 * _pass_time(conv.x)  # in a run that stays whole, it adds the skip's gradient to its own
+        of_convs[place] = _conv_skip_reason(conv, bool(_kinds([*prologue, *epilogue])), saved, setting)
     reasons = [of_convs.get(place) for place in range(len(run))]
     for before, after in itertools.pairwise(ends):  # the links between two convolutions go with either that is taken
         links, beside = run[before + 1 : after], [of_convs[place] for place in (before, after) if place in of_convs]
@@ -118,38 +123,31 @@ def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
     return reasons
 
 
-def _conv_skip_reason(
-    before: Sequence[Work], conv: Work, after: Sequence[Work], saved: float, setting: Setting
-) -> str | None:
-    if _product_time(conv, _RATES[setting.tier][0]) < _SHORTEST:  # a run takes fewer calls than eager layers do
-        return _TOO_SMALL if setting.compiled or not _kinds([*before, *after]) else None
-    if 0 in conv.weight:
-        return "a tensor is empty"
+def _conv_skip_reason(conv: Work, has_links: bool, saved: float, setting: Setting) -> str | None:
+    """`saved` is the time that its links take less beside it."""
+    if not setting.compiled and _product_time(conv, _RATES[setting.tier][0]) < _SHORTEST:
+        return None if has_links else _TOO_SMALL  # a run takes fewer calls than its layers do
     groups = conv.x[1] // conv.weight[1]
-    if groups > 1 and conv.y[1] // groups < _NARROW_CHANNELS:  # the direct kernels, which need no tensor cores
-        return None
-    if _our_time(conv, before, setting) < _their_time(conv, setting) + saved:
-        return None
-    return f"PyTorch's kernels are no slower for {_sizes(conv.x)} with weights of {_sizes(conv.weight)}"
+    if groups > 1 and conv.y[1] // groups < _NARROW:  # the direct kernels take half of PyTorch's time, or less
+        gain = saved + _passes(setting)[0] * _traffic(conv)
+    else:
+        gain = saved + _their_time(conv, setting) - _our_time(conv, setting)
+    if gain <= 0:
+        return f"PyTorch's kernels are no slower for {_sizes(conv.x)} with weights of {_sizes(conv.weight)}"
+    return _TOO_LITTLE if setting.compiled and gain < _LEAST_GAIN * _passes(setting)[0] else None
 
 
-def _our_time(conv: Work, before: Sequence[Work], setting: Setting) -> float:
-    waves, taps = math.prod(conv.y) / _WAVE, math.prod(conv.weight[2:])
-    handicaps = [
-        _STRIDED if math.prod(conv.x[2:]) > 1.5 * math.prod(conv.y[2:]) else 1,
-        min(math.ceil(waves) / waves, _IDLE_WAVE),
-        _ONE_TAP if taps == 1 else 1,
-        _NARROW if conv.weight[1] < _NARROW_CHANNELS and taps > 1 else 1,
-    ]
-    passes = (_STEP[0] if setting.backward else 1) * (_PROLOGUE if _is_prologue(before) else 1)
-    return passes * max(handicaps) * _product_time(conv, _RATES[setting.tier][0])
+def _our_time(conv: Work, setting: Setting) -> float:
+    waves, stride = math.prod(conv.y) / _WAVE, round(conv.x[-1] / conv.y[-1])
+    handicap = max(_STRIDE * (stride - 1), 0 if _has_taps(conv) else _ONE_TAP, min(-waves % 1 / waves, _IDLE_WAVE))
+    return _passes(setting)[0] * (1 + handicap) * _product_time(conv, _RATES[setting.tier][0])
 
 
 def _their_time(conv: Work, setting: Setting) -> float:
-    """cuDNN's products want channels_last, so each transposes its operands and its result, if it has several taps."""
-    has_taps = math.prod(conv.weight[2:]) > 1
+    """cuDNN works in channels_last. It transposes for each product, but with one tap only for the weight's gradient."""
+    has_taps = _has_taps(conv)
     transposing = 0 if setting.channels_last else has_taps + setting.backward * (1 + has_taps)
-    passes = _STEP[1] if setting.backward else 1
+    passes = _passes(setting)[1] * (_THEIR_STEM if has_taps and conv.x[1] < _NARROW else 1)
     return passes * _product_time(conv, _RATES[setting.tier][1]) + 2 * transposing * _traffic(conv)
 
 
@@ -161,11 +159,18 @@ def _time_saved(before: Sequence[Work], conv: Work, after: Sequence[Work], setti
         passes = 0 if setting.backward else 2
     else:
         passes = 2 if conv.has_bias or _kinds(after) else 0
-    return 2 * _is_prologue(before) * _pass_time(conv.x) + passes * _pass_time(conv.y)
+    saved = passes * _pass_time(conv.y)
+    if _kinds(before) and not _kinds(before) & {"add", "skip", "pool"}:  # a prologue, if that pays
+        saved += max(0, 2 * _pass_time(conv.x) - _PROLOGUE * _our_time(conv, setting))
+    return saved
 
 
-def _is_prologue(links: Sequence[Work]) -> bool:
-    return bool(_kinds(links)) and not _kinds(links) & {"add", "skip", "pool"}
+def _passes(setting: Setting) -> tuple[float, float]:
+    return _STEP if setting.backward else (1, 1)
+
+
+def _has_taps(conv: Work) -> bool:
+    return math.prod(conv.weight[2:]) > 1
 
 
 def _product_time(conv: Work, rate: float) -> float:

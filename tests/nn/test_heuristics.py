@@ -43,9 +43,9 @@ def test_the_card_the_layout_and_the_size_each_count():
 
 
 def test_a_convolution_that_is_left_costs_only_its_own_link():
-    stem = run_of((256, 3, 224, 224), (64, 7, 2, 1), "batch_stats", "activation", "pool")
+    pooled = run_of((256, 64, 56, 56), (128, 3, 2, 1), "batch_stats", "activation", "pool")
     block = run_of((256, 64, 56, 56), (128, 3, 2, 1), "batch_stats", "activation", (128, 3, 1, 1))
-    assert taken(stem, INDUCTOR) == taken(block, INDUCTOR) == [False, True, True, True]
+    assert taken(pooled, INDUCTOR) == taken(block, INDUCTOR) == [False, True, True, True]
 
 
 def test_a_batchnorm_alone_pays_only_against_eager_pytorch_and_only_if_large():
