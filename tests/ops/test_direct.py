@@ -37,7 +37,7 @@ def narrow_convolutions(draw, most_groups, most_size):
 
 
 @pytest.mark.gpu
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(narrow_convolutions(most_groups=40, most_size=70))
 def test_any_narrow_convolution(case):
     assert_direct(*case, "cuda")

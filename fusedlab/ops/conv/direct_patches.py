@@ -53,10 +53,8 @@ def choose_patch(layer: Layer, sizes: Sizes, spreads: tuple[int, int], aligned: 
     room = _MOST_WEIGHTS // (outs * ins)
     taps_x = _step_taps(layer.x, spreads[1], 1 if last else widths[0], room // phases_y)
     taps_y = _step_taps(layer.y, spreads[0], 1, room // taps_x)
-    weights, lanes = (
-        outs * ins * taps_y * taps_x,
-        _lanes(layer.groups * layer.out_channels // outs, outs) if last else 1,
-    )
+    weights = outs * ins * taps_y * taps_x
+    lanes = _lanes(layer.groups * layer.out_channels // outs, outs) if last else 1
 
     # Taller patches share more of their inputs.
     wanted = min(_MOST_ROWS, _MOST_SUMS // (outs * columns * layer.x.stride))

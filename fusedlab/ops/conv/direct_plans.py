@@ -75,7 +75,7 @@ def _convolution(
     layer: Layer, sizes: Sizes, spreads: tuple[int, int], weights: Sequence[int], card: Card, packs: bool
 ) -> Convolve:
     names = "origin", "group", "out_channel", "in_channel", "tap_y", "tap_x"
-    strides = constants("Strides", dict(zip(names, weights, strict=True)))
+    strides = constants("Strides", dict(zip(names, weights, strict=True), packed=packs))
 
     @functools.cache
     def prepared(aligned: bool) -> tuple[Launch, DirectShape, int]:

@@ -5,6 +5,7 @@ from fusedlab.ops.target import choose_tier, held_tier
 from fusedlab.runtime.gpu import Card
 
 _FEWEST_COLUMNS = 8  # that are worth a matrix tile
+_MOST_DIRECT_PAIRS = 64  # of an input and an output channel, in a group. At 16 by 16 the tensor cores are quicker
 _FEWEST_ROUNDED = 4  # input channels, for TF32 to be used
 # The A100, Hopper and the B200 and B300, where three TF32 products are quicker than one in FP32. An RTX card's tensor
 # cores multiply TF32 at once or twice its FP32 rate.
@@ -13,7 +14,7 @@ _FAST_TF32 = {(8, 0), (9, 0), (10, 0), (10, 3)}
 
 def convolution_tier(layer: Layer, card: Card, precision: str) -> str:
     """cuDNN mostly keeps to FP32 on an input as narrow as an RGB image, even if TF32 is allowed. So do we."""
-    if layer.in_channels >= _FEWEST_ROUNDED or layer.taps == 1 or held_tier.get():
+    if layer.in_channels >= _FEWEST_ROUNDED or layer.taps == 1 or layer.groups > 1 or held_tier.get():
         return weight_gradient_tier(layer, card, precision)
     if layer.out_channels < _FEWEST_COLUMNS:
         return "direct"
@@ -22,5 +23,7 @@ def convolution_tier(layer: Layer, card: Card, precision: str) -> str:
 
 
 def weight_gradient_tier(layer: Layer, card: Card, precision: str) -> str:
-    narrow_groups = layer.groups > 1 and layer.out_channels < _FEWEST_COLUMNS
+    inputs, outputs = layer.in_channels, layer.out_channels
+    narrow = inputs < _FEWEST_ROUNDED or outputs < _FEWEST_COLUMNS or inputs * outputs <= _MOST_DIRECT_PAIRS
+    narrow_groups = layer.groups > 1 and narrow
     return "direct" if narrow_groups and not held_tier.get() else choose_tier(card, precision)

@@ -38,6 +38,8 @@ __global__ void __launch_bounds__(DIRECT_THREADS, Patch::BLOCKS)
   using Conv = Direct<Layer, Patch>;
   using Epilogue = typename Layer::Epilogue;
   const int channel = Conv::first_channel();
+  // Packed weights are aligned, and a thread that knows it loads them as vectors.
+  if constexpr (Strides::PACKED) weight = static_cast<const float*>(__builtin_assume_aligned(weight, 16));
   Filter<Layer, Patch, Strides> filter;
   if constexpr (Conv::STEPS == 1) filter.read(weight, {0});
   MomentAccumulator stored[Patch::OUTS];
