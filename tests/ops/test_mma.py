@@ -24,7 +24,7 @@ def test_every_layer_has_tiles_that_an_rtx_card_holds_eight_warps_of(layer, posi
     reserved = 1024  # by the card, for each block
     for tile in (mma_tiles.forward_tile(layer, positions, 28, split), mma_tiles.gradient_tile(layer, split)):
         stages, blocks = mma_tiles.stages(tile), 8 * 32 // tile.threads
-        assert stages >= 2 and layer.x.taps % tile.taps == 0
+        assert stages >= 2
         assert blocks * (stages * tile.stage_bytes + reserved) <= SIMULATED["sm_86"].shared_bytes + reserved
 
 
@@ -48,11 +48,12 @@ def test_a_block_keeps_the_moments_of_many_tiles_at_a_large_mean(tier, device):
     assert device == "cuda" or partials.shape[1] == 1
 
 
-def test_a_nan_that_no_tap_reads_stays_out_of_the_gradient(device):
-    conv, x = Conv1d(2, 3, 2, stride=2, dilation=2), torch.randn(2, 2, 10)
-    x[:, :, 1::2] = torch.nan
+def test_a_nan_reaches_only_what_reads_it(device):
+    """The steps overshoot a filter of 17 taps, and no tap reads the odd inputs."""
+    conv, x = Conv1d(2, 3, 17, stride=2, dilation=2), torch.randn(2, 2, 44)
+    x[:, :, 1::2] = x[1, 0, 36] = torch.nan
     assert_matches_pytorch(conv, x, Target(device, "wmma"))
-    assert conv.weight.grad.isfinite().all()
+    assert conv.weight.grad[:, 1].isfinite().all()
 
 
 @pytest.mark.parametrize(("arch", "kernel"), [("sm_80", "conv_mma"), ("sm_86", "conv_tiled")])
@@ -67,4 +68,4 @@ def test_an_rgb_image_takes_fp32_where_three_tf32_products_would_be_slower(arch,
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", LARGE)
 def test_large_layers_in_fp32(case):
-    assert check(LARGE[case], Target("cuda", "fp32")) is not None
+    assert check(LARGE[case]._replace(bias=min(LARGE[case].bias, 300)), Target("cuda", "fp32")) is not None

@@ -103,7 +103,7 @@ class Layer(NamedTuple):
         return self.groups * ceil_div(self.out_channels, columns)
 
     def steps(self, channels: int, taps: int) -> int:
-        return ceil_div(self.in_channels, channels) * self.taps // taps
+        return ceil_div(self.in_channels, channels) * self.y.taps * ceil_div(self.x.taps, taps)
 
     def definition(self) -> str:
         axes = f"  using Y = {self.y.cpp_type()};\n  using X = {self.x.cpp_type()};\n"

@@ -8,7 +8,7 @@ import functools
 from typing import NamedTuple
 
 from fusedlab.ops.conv.geometry import Layer
-from fusedlab.ops.conv.tiles import shared_taps, window_floats
+from fusedlab.ops.conv.tiles import window_floats
 from fusedlab.ops.shipped import PLANS, WARP, ceil_div
 
 _SHARED_BYTES = 100 * 1024
@@ -17,6 +17,7 @@ _RESIDENT_THREADS = 8 * WARP  # on a multiprocessor, which leaves each 255 regis
 _THREADS = _RESIDENT_THREADS // 2
 _MOST_STAGES = 4
 _MOST_FRAGMENTS = 32  # of a warp's sums, at 4 registers each. Half as many fit beside the operands of 3xTF32
+_FEW_FRAGMENTS = 8
 _MOST_UNROLLED = 12  # slices: the time to compile grows with them
 _RUN = 4  # neighbouring positions that a thread reads together
 
@@ -112,7 +113,7 @@ def _forward_costs(layer: Layer, split: bool) -> dict[Tile, float]:
         candidate(columns, runs, channels, taps)
         for runs in (2, 1)
         for columns in (64, 48, 32, 16)
-        for taps in shared_taps(layer, runs * _THREADS)
+        for taps in _shared_taps(layer, runs * _THREADS)
         for channels in (32, 16, 8)
         if 2 * runs * columns // 8 <= _MOST_FRAGMENTS // (1 + split) and channels // 8 * taps <= _MOST_UNROLLED
     ]
@@ -136,7 +137,7 @@ def gradient_tile(layer: Layer, split: bool) -> GradientTile:
 
     candidates = [
         candidate(down, span, taps, *warps)
-        for taps in shared_taps(layer, WARP)
+        for taps in _shared_taps(layer, WARP)
         for down in (4, 2, 1)
         for span in (8, 4, 2, 1)
         for warps in ((4, 1), (2, 2), (1, 4), (4, 2), (2, 4))
@@ -147,9 +148,23 @@ def gradient_tile(layer: Layer, split: bool) -> GradientTile:
 
 def count_shares(layer: Layer, tile: GradientTile, positions: int, multiprocessors: int) -> int:
     """The weight gradient's split-K factor: it fills one wave of blocks or a few, whichever ends first."""
-    tiles, steps, room = tile.blocks(layer), ceil_div(positions, WARP), resident(tile) * multiprocessors
+    tiles, steps, room = tile.blocks(layer), ceil_div(positions, WARP), _blocks_at_once(tile) * multiprocessors
     candidates = [max(1, min(waves * room // tiles, steps)) for waves in (1, 2, 3)]
     return min(candidates, key=lambda shares: ceil_div(tiles * shares, room) * (steps / shares + _STEPS_PER_SHARE))
+
+
+def _blocks_at_once(tile: GradientTile) -> int:
+    """A tile of few products mostly waits, and needs few registers. A card with room then holds twice as many."""
+    return resident(tile) * (2 if tile.down * tile.span * tile.taps <= _FEW_FRAGMENTS else 1)
+
+
+def _shared_taps(layer: Layer, positions: int) -> list[int]:
+    """How many taps a window may hold. They need not divide the filter, which may be as long and prime as 41.
+
+    Taps further apart than it is long have nothing to share, and fewer than the stride would leave inputs unread.
+    """
+    most = min(layer.x.taps, _MOST_FRAGMENTS // 2) if layer.x.dilation <= positions else 1
+    return [taps for taps in range(most, 0, -1) if not 1 < taps < layer.x.stride]
 
 
 def _step_cost(tile: Tile | GradientTile, products: int) -> float:

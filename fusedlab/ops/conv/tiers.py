@@ -7,9 +7,9 @@ from fusedlab.runtime.gpu import Card
 _FEWEST_COLUMNS = 8  # that are worth a matrix tile
 _MOST_DIRECT_PAIRS = 64  # of an input and an output channel, in a group. At 16 by 16 the tensor cores are quicker
 _FEWEST_ROUNDED = 4  # input channels, for TF32 to be used
-# The A100, Hopper and the B200 and B300, where three TF32 products are quicker than one in FP32. An RTX card's tensor
-# cores multiply TF32 at once or twice its FP32 rate.
-_FAST_TF32 = {(8, 0), (9, 0), (10, 0), (10, 3)}
+# The A100 and Hopper, whose TF32 rate is over 7 times their FP32 rate. An RTX card's is the same or double, so there
+# three TF32 products take longer than one in FP32.
+_FAST_TF32 = {(8, 0), (9, 0)}
 
 
 def convolution_tier(layer: Layer, card: Card, precision: str) -> str:

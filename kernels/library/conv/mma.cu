@@ -103,8 +103,9 @@ class MmaConv {
   __device__ static int ahead(int row) { return row / RUN * WARP + row % RUN; }
   __device__ int position(int row) const { return first_position + first_run() * RUN + ahead(row); }
 
-  // A tap that slides into the padding finds another row's inputs. A bit for each row and tap says that it does not.
-  static constexpr bool MASKED = Layer::PADDED && Inputs::SLIDES;
+  // A bit for each row and tap says whether it counts. One that slides into the padding finds another row's inputs. One
+  // past the filter's end has a weight of 0, but 0 times a stray NaN would still be NaN.
+  static constexpr bool MASKED = (Layer::PADDED && Inputs::SLIDES) || Steps::RAGGED;
   static constexpr int TAPS_PER_MASK = 32 / Product::OWN_ROWS;
 
   __device__ static unsigned bit(int row, int tap) { return 1u << (tap % TAPS_PER_MASK * Product::OWN_ROWS + row); }
@@ -120,6 +121,7 @@ class MmaConv {
         const int x = position(row) % shape.row_pitch;
         mask |= Layer::X::in_bounds(x, step.first_tap_x() + tap, shape.width) ? bit(row, tap) : 0;
       }
+      if (!step.has_tap(tap)) mask &= bit(0, tap) - 1;
       keep(mask);
     }
   }

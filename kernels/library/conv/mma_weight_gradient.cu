@@ -100,7 +100,7 @@ class MmaWeightGradient {
       for (int column = 0; column < Product::OWN_COLUMNS; column += WIDTH) {
         const int channel = column / 2 / Tile::TAPS * 8 + column % 2;
         const int tap = column / 2 % Tile::TAPS;
-        if (!rows.has(row) || !columns.has(own_channel + channel)) continue;
+        if (!rows.has(row) || !columns.has(own_channel + channel) || !columns.has_tap(tap)) continue;
         Vector<WIDTH> sums;
 #pragma unroll
         for (int index = 0; index < WIDTH; ++index) sums[index] = product.at(own_row, column + index);

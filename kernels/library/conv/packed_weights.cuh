@@ -45,7 +45,7 @@ struct PackedWeights {
       return digit;
     };
     const int column_in_eight = take(8), half = take(2);
-    const int in_row = take(IS_STEM ? Steps::PER_ROW * SLICES : Layer::X::TAPS), tap_y = take(Layer::Y::TAPS);
+    const int in_row = take(Steps::PER_ROW * (IS_STEM ? SLICES : Tile::TAPS)), tap_y = take(Layer::Y::TAPS);
     const int tap_x = IS_STEM ? in_row / SLICES * Tile::TAPS : in_row;  // of a stem, the step's first
     const int column = take(Tile::COLUMNS / 8) * 8 + column_in_eight;
     const int first_channel = take(ceil_div(Steps::PER_TAP * Tile::CHANNELS, SLICE)) * SLICE;
@@ -62,7 +62,7 @@ struct PackedWeights {
       const StemTerm<Layer, Tile::CHANNELS, Tile::TAPS> of_stem{unsigned(slice * SLICE + 2 * term + half)};
       const int in = IS_STEM ? of_stem.channel() : first_channel + 2 * term + half;
       const int tap = IS_STEM ? tap_x + of_stem.tap() : tap_x;
-      const bool exists = columns.has(out) && (IS_STEM ? of_stem.exists() : in < Layer::IN_CHANNELS);
+      const bool exists = columns.has(out) && (IS_STEM ? of_stem.exists() : in < Layer::IN_CHANNELS && tap < Layer::X::TAPS);
       const float value =
           exists ? weight_of<Layer>(weight, weights, columns.group(), columns.in_group(out), in, tap_y, tap) : 0;
       high[term] = round_to_tf32(value);

@@ -34,8 +34,8 @@ struct StemTerm {
 // so that an input is used again while it is still in the cache. With the channels last, channels change fastest.
 template <class Layer, int CHANNELS, int TAPS>
 struct Step {
-  static_assert(Layer::X::TAPS % TAPS == 0, "steps must divide a row of the filter evenly");
-  static constexpr int PER_ROW = Layer::X::TAPS / TAPS;
+  static constexpr bool RAGGED = Layer::X::TAPS % TAPS != 0;  // only the `mma.sync` kernels take such steps
+  static constexpr int PER_ROW = ceil_div(Layer::X::TAPS, TAPS);
   static constexpr int PER_CHANNEL = Layer::Y::TAPS * PER_ROW;
   static constexpr int PER_TAP = ceil_div(Layer::IN_CHANNELS, CHANNELS);
   static constexpr int COUNT = PER_TAP * PER_CHANNEL;
@@ -56,4 +56,5 @@ struct Step {
   __device__ bool has(int channel) const {
     return Layer::IN_CHANNELS % CHANNELS == 0 || first_channel() + channel < Layer::IN_CHANNELS;
   }
+  __device__ bool has_tap(int tap) const { return !RAGGED || first_tap_x() + tap < Layer::X::TAPS; }
 };
