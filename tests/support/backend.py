@@ -5,7 +5,7 @@ import torch
 
 import fusedlab
 from fusedlab.nn.fusion import backend
-from fusedlab.nn.fusion.backend import rewriting
+from fusedlab.nn.fusion.backend import choosing
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def no_kernels(monkeypatch):
     """The graph is rewritten as for a GPU, and PyTorch then runs each link: a test of the patterns alone."""
     torch.compiler.reset()
     monkeypatch.setattr(backend, "inductor", lambda graph, *_: graph)
-    monkeypatch.setattr(rewriting, "fallback_reason", lambda *_: None)
+    monkeypatch.setattr(choosing, "fallback_reason", lambda *_: None)
 
 
 def compiled(model, **arguments):

@@ -15,7 +15,7 @@ from torch import nn
 
 from fusedlab.nn._support import fall_back
 from fusedlab.nn.fusion.binding import bind, is_bound, module_of, unbind
-from fusedlab.nn.fusion.choice import run_what_pays
+from fusedlab.nn.fusion.calling import run_what_pays
 from fusedlab.nn.fusion.rewriting import Findings, is_plain, rewrite
 from fusedlab.nn.fusion.steps import Untraceable, literal, names_in
 from fusedlab.nn.fusion.tracing import Trace, only_chains, trace

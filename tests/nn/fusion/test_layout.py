@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from fusedlab.nn.fusion import backend
-from fusedlab.nn.fusion.backend import rewriting
+from fusedlab.nn.fusion.backend import replacing
 from fusedlab.ops.layout import is_channels_last
 
 
@@ -25,8 +25,8 @@ class Model(nn.Module):
 @pytest.fixture
 def layouts(no_kernels, monkeypatch):
     """Whether each run got a channels_last input."""
-    seen, run = [], rewriting.run
-    monkeypatch.setattr(rewriting, "run", lambda x, links: seen.append(is_channels_last(x)) or run(x, links))
+    seen, run = [], replacing.run
+    monkeypatch.setattr(replacing, "run", lambda x, links: seen.append(is_channels_last(x)) or run(x, links))
     return seen
 
 

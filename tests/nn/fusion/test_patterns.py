@@ -18,7 +18,7 @@ from torch.nn import functional as F
 
 import fusedlab
 from fusedlab.nn import heuristics
-from fusedlab.nn.fusion import choice
+from fusedlab.nn.fusion import calling
 from fusedlab.nn.fusion.backend import layout
 
 MODULES = {
@@ -119,7 +119,7 @@ def assert_same_however_cut(lines, training, left, prepare):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(heuristics, "tier_of", lambda _: "wgmma")
         patch.setattr(heuristics, "pieces", pieces)
-        patch.setattr(choice, "_cached_cut", choice._cut)
+        patch.setattr(calling, "_cached_cut", calling._cut)
         patch.setattr(layout, "inductor_chooses_channels_last", layout.convolutions)
         assert_same(written(lines, 2, **children).train(training), prepare, torch.randn(2, 2, 3, 3).double())
 

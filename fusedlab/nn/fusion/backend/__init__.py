@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import fx
 
-from fusedlab.nn.fusion.backend.rewriting import AUTOCAST, rewrite
+from fusedlab.nn.fusion.backend.choosing import AUTOCAST
+from fusedlab.nn.fusion.backend.rewriting import rewrite
 from fusedlab.ops import target
 from fusedlab.runtime import context
 from fusedlab.runtime.torch_internals import inductor, recompile_on_change

@@ -108,11 +108,6 @@ def in_layout(x: Tensor, wanted: torch.memory_format) -> Tensor:
     return x if x.is_contiguous(memory_format=wanted) else change(x, wanted)
 
 
-def dense(x: Tensor) -> Tensor:
-    """Our operators would make this copy themselves, out of Inductor's sight."""
-    return x.contiguous(memory_format=layout(is_channels_last(x)))
-
-
 def returns_an_image(graph: fx.Graph) -> bool:
     return any(map(_is_image, graph.output_node().all_input_nodes))
 
