@@ -48,6 +48,8 @@ LARGE = {
     "skip": Case((9, 96, 3001), (96, 96, 7), "norm gelu", "add norm elu", (12, 12, 0, 0), dilation=4, adds_input=True),
     "many taps": Case((6, 32, 5000), (32, 32, 41), "norm leaky_relu(0.2)", "", (40, 40, 0, 0), dilation=2),
     "wide": Case((4, 64, 40, 40), (1000, 64, 1, 1), "", "norm hardswish"),
+    "short last wave": Case((16, 256, 65, 65), (256, 256, 3, 3), "", "add relu", (12, 12, 12, 12), dilation=12),
+    "skip, few tiles": Case((2, 512, 300), (512, 512, 5), "", "add gelu", (2, 2, 0, 0), adds_input=True),
     "far mean": Case((64, 128, 2500), (128, 128, 7), bias=1e4),
 }
 
@@ -127,11 +129,18 @@ def test_the_producer_applies_a_prologue_that_many_taps_share(channels_last, dev
     check(case, Target(device, "wgmma"), weight_gradient=False)
 
 
-def test_a_deep_layer_with_few_positions_splits_its_depth(device, monkeypatch):
-    monkeypatch.setattr(tiles, "_LAUNCH_COST", 0)
-    case = Case((1, 136, 2, 3), (6, 136, 2, 1), "norm relu", "norm add relu", (0, 0, 1, 0))
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case((1, 136, 2, 3), (20, 136, 2, 1), "norm relu", "norm add relu", (0, 0, 1, 0), channels_last=True),
+        Case((1, 40, 520), (8, 40, 1)),
+    ],
+    ids=["no other wave", "after a whole wave"],
+)
+def test_the_last_wave_shares_its_tiles_depth(case, device, monkeypatch):
+    monkeypatch.setattr(tiles, "forward_tile", lambda layer, *_: tiles.staged(layer, 32, 2, False)._replace(shares=2))
     with fusedlab.record() as log:
-        check(case, Target(device, "wgmma"), weight_gradient=False)
+        assert check(case, Target(device, "wgmma"), weight_gradient=False) is not None
     assert kernels_in(log)[-1] == "finish_shares"
 
 

@@ -1,6 +1,7 @@
 """The heuristics that choose a layer's tile on Hopper."""
 
 import functools
+import math
 from typing import NamedTuple
 
 from fusedlab.ops.chain import links
@@ -18,11 +19,8 @@ _MOST_STAGES = 8
 WGMMA_WIDTHS = (256, *range(128, 0, -16))  # of common/wgmma.cuh
 _STORED_PER_CYCLE = 6  # floats, by one multiprocessor
 _CLEARLY_QUICKER = 0.92  # the share of the usual tile's estimated cycles under which another is worth compiling
-_LAUNCH_COST = 10_000  # in the same estimated cycles
-_FEWEST_SLICES = 16  # in one share of the depth
+_LAUNCH_COST, _SHARE_COST = 12_000, 300  # in those cycles: of the launch that adds up shares, and of each share
 _INSTRUCTIONS, _TRANSCENDENTAL = {"relu": 0, "norm": 2, "leaky_relu": 3, "hardswish": 2}, 10  # of a link
-_HIDDEN_SHARE = 0.15  # of a wgmma's cycles: the instructions that a consumer can spend on its operand unnoticed
-_FEWEST_REPEATS = 2  # for the producer's single pass to save any
 _BARRIER_COST = 1  # of each stage, in slices
 _MOST_UNROLLED = 12  # slices: the time to compile grows with them
 _MOST_STEM_TERMS = 48  # of a step: a thread holds them all
@@ -42,7 +40,7 @@ class Tile(NamedTuple):
     unrolled: int = 1
     split: bool = False
     edit_lag: int = 0
-    shares: int = 1  # of the depth. The kernel learns their count at run time
+    shares: int = 1  # of each tile's depth in the last wave. The kernel learns their count at run time
     reserved: int = 0  # bytes of shared memory outside the ring
 
     @property
@@ -60,42 +58,54 @@ class Tile(NamedTuple):
         return layer.definition() + constants("Tile", members | derived)
 
 
-def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool) -> Tile:
+class _Choice(NamedTuple):
+    cycles: float
+    columns: int
+    slabs: int
+    shares: int
+
+
+def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool, aligned: bool = True) -> Tile:
     """The layer's usual tile, unless it leaves so many multiprocessors idle that another is clearly quicker.
 
-    Each tile is a kernel to compile, so inputs of many sizes should share a few.
+    Each tile is a kernel to compile, so inputs of many sizes should share a few. Rows that are not `aligned` are
+    copied a float at a time.
     """
+    load_cost = LOAD_COST if aligned else 3 * LOAD_COST
 
-    def count(columns: int, slabs: int) -> int:
-        return ceil_div(positions, slabs * ROWS_PER_SLAB) * layer.column_tiles(columns)
-
-    def cycles(choice: tuple[int, int, int]) -> float:
-        columns, slabs, shares = choice
-        a_slice = slabs * (columns + LOAD_COST) + columns / 2 + LOAD_COST
+    def estimate(columns: int, slabs: int, may_share: bool) -> _Choice:
+        count = ceil_div(positions, slabs * ROWS_PER_SLAB) * layer.column_tiles(columns)
+        multiplying = layer.steps(8, 1) * (slabs * (columns + load_cost) + columns / 2 + LOAD_COST)
         storing = slabs * ROWS_PER_SLAB * columns / _STORED_PER_CYCLE
-        waves = ceil_div(count(columns, slabs) * shares, multiprocessors)
-        adding = _LAUNCH_COST + storing if shares > 1 else 0
-        return waves * (layer.steps(8, 1) * a_slice / shares + storing) + adding
+        waves, rest = divmod(count, multiprocessors)
+        shares, last_wave = 1, multiplying + storing if rest else 0
+        if may_share and rest:
+            tile = staged(layer, columns, slabs, split)
+            worthwhile = math.isqrt(int(multiplying) // _SHARE_COST)
+            shares = max(1, min(multiprocessors // rest, layer.steps(tile.channels, tile.taps), worthwhile))
+            last_wave = multiplying / shares + storing + _LAUNCH_COST + shares * _SHARE_COST
+        return _Choice(waves * (multiplying + storing) + last_wave, columns, slabs, shares)
 
     widest = 2 * MOST_SUMS // (1 + split)
-    most_shares = 1 if layer.x.phases else layer.steps(8, 1) // _FEWEST_SLICES  # shares are added up in y's layout
     sizes = [(columns, slabs) for columns in WGMMA_WIDTHS for slabs in (2, 1) if slabs * columns <= widest]
-    choices = [(*size, 1) for size in sizes]
-    choices += [(*size, max(1, min(multiprocessors // count(*size), most_shares))) for size in sizes]
+    sizes = [size for size in sizes if staged(layer, *size, split).taps > 1] or sizes  # a long filter needs room
     columns = cheapest_columns(layer, [columns for columns, _ in sizes])
-    usual, best = (columns, min(2, widest // columns), 1), min(choices, key=cycles)
-    columns, slabs, shares = best if cycles(best) < _CLEARLY_QUICKER * cycles(usual) else usual
-    tile = staged(layer, columns, slabs, split)
-    return tile._replace(edit_lag=_edit_lag(layer, tile), shares=min(shares, layer.steps(tile.channels, tile.taps)))
+    usual = estimate(*next(size for size in sizes if size[0] == columns), may_share=False)
+    best = min(estimate(*size, may_share) for size in sizes for may_share in (False, True))
+    chosen = best if best.cycles < _CLEARLY_QUICKER * usual.cycles else usual
+    tile = staged(layer, chosen.columns, chosen.slabs, split)
+    return tile._replace(edit_lag=_edit_lag(layer, tile), shares=chosen.shares)
 
 
 def _edit_lag(layer: Layer, tile: Tile) -> int:
-    """0 leaves the prologue to the consumers, who repeat it for each tap whose inputs a thread has not yet seen."""
+    """0 leaves the prologue to the consumers, who repeat it for each tap whose inputs a thread has not yet seen.
+
+    The producer has copies to start too, so it takes over only if the repeats of one fragment outlast a wgmma.
+    """
     run, cycles = 2 * tile.slabs, max(tile.columns, 64) / 2  # narrower products wait on their left operand
     repeats = min(tile.taps, 1 + (tile.taps - 1) * layer.x.dilation / run)
     of_value = 1 + sum(_INSTRUCTIONS.get(link.name, _TRANSCENDENTAL) for link in links(layer.before))
-    of_wgmma = 4 * of_value * repeats / tile.taps
-    pays = layer.before and tile.channels >= 8 and repeats >= _FEWEST_REPEATS and of_wgmma > _HIDDEN_SHARE * cycles
+    pays = layer.before and tile.channels >= 8 and repeats > 2 and 4 * of_value * repeats > cycles
     return tile.stages // 2 - 1 if pays else 0
 
 

@@ -1,68 +1,67 @@
 """The launches of the Hopper convolution."""
 
+import ctypes
 from collections.abc import Callable
 
 from torch import Tensor
 
 from fusedlab.ops.batchnorm.launches import RunningStats, empty_table
-from fusedlab.ops.chain import cpp_type
 from fusedlab.ops.conv import tiles
 from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes, WeightLayout
 from fusedlab.ops.conv.plans import Convolve, Operands, Table, made
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
-from fusedlab.ops.shipped import Divisor, Launch, ceil_div, constants, launcher, round_up
+from fusedlab.ops.shipped import Launch, c_fields, ceil_div, constants, launcher, round_up
 from fusedlab.runtime.gpu import Card
 
 Pack = Callable[[Tensor, Table], tuple[Tensor, Tensor | None]]
 
 _THREADS = 256
+_STRIP = 16  # columns, of library/conv/wgmma_finish.cu
 _PIPELINE_THREADS = 3 * 128  # a producer warpgroup and two consumers
 _NARROW = 48  # output channels: so few products cannot hide the masks' arithmetic
 _FEWEST_BUSY = 0.9  # of the blocks, once each keeps to its own columns for their moments. Else a second pass is cheaper
 
 
+class _LastWave(ctypes.Structure):
+    """See library/conv/schedule.cuh."""
+
+    _fields_ = c_fields(ctypes.c_int, "first_tile", "shares")
+
+
 def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, split: bool) -> Convolve:
     narrow = layer.is_stem or layer.out_channels <= _NARROW
     shape = ConvShape(sizes, layer.x, zeros=narrow and not layer.before)
-    tile = tiles.forward_tile(layer, shape.positions, card.multiprocessors, split)
-    if tile.shares > 1:
-        return _shared_depth(layer, sizes, shape, weights, tile)
+    aligned = (layer.in_channels if layer.channels_last else sizes.width) % 4 == 0
+    tile = tiles.forward_tile(layer, shape.positions, card.multiprocessors, split, aligned)
+    column_tiles, wave = layer.column_tiles(tile.columns), card.multiprocessors
+    count = ceil_div(shape.positions, tile.positions) * column_tiles
+    if layer.moments:
+        wave -= wave % column_tiles
+        if wave < _FEWEST_BUSY * min(card.multiprocessors, count):
+            return convolution(layer._replace(moments=False), sizes, weights, card, split)
     if tile.edit_lag:
         layer = layer._replace(adds_input=False)
-    row_tiles, column_tiles = ceil_div(shape.positions, tile.positions), layer.column_tiles(tile.columns)
-    blocks = min(card.multiprocessors, row_tiles * column_tiles)
-    parts = blocks // column_tiles
-    if layer.moments and parts * column_tiles < _FEWEST_BUSY * blocks:
-        return convolution(layer._replace(moments=False), sizes, weights, card, split)
-    pack = packing(layer, tile, weights)
-    grid = parts * column_tiles if layer.moments else blocks
-    multiply = pipelined("library/conv/wgmma.cu", "conv_wgmma", grid, layer, tile)
+
+    shared = count % wave if tile.shares > 1 else 0  # tiles
+    whole, last_wave = count - shared, _LastWave(count - shared, min(tile.shares, wave // max(shared, 1)))
+    blocks, parts = min(wave, whole + shared * last_wave.shares), (min(wave, whole) + shared) // column_tiles
+    pack, multiply = (
+        packing(layer, tile, weights),
+        pipelined("library/conv/wgmma.cu", "conv_wgmma", blocks, layer, tile),
+    )
 
     def run(given: Operands) -> Tensor | None:
         packed, before, after = packed_with_tables(pack, given)
         partials = empty(given.x, (layer.groups * layer.out_channels, parts, 4)) if layer.moments else None
-        multiply(given.x, packed, before, given.bias, after, given.residual, given.y, partials, given.batches, shape, 0)
+        shares = empty(given.x, (shared * last_wave.shares, tile.columns * tile.positions)) if shared else None
+        results = given.bias, after, given.residual, given.y, partials, shares
+        multiply(given.x, packed, before, *results, given.batches, shape, last_wave, parts)
+        if shared:
+            file, grid = "library/conv/wgmma_finish.cu", (shared, tile.columns // _STRIP)
+            finish = launcher(file, "finish_shares<Layer, Tile>", grid, _THREADS, types=tile.types(layer))
+            finish(*results, shape, last_wave, parts)
         return partials
-
-    return run
-
-
-def _shared_depth(layer: Layer, sizes: Sizes, shape: ConvShape, weights: WeightLayout, tile: tiles.Tile) -> Convolve:
-    """A block takes one share of one tile's depth, and another launch adds the shares up and runs the epilogue."""
-    pack = packing(layer, tile, weights)
-    grid = ceil_div(shape.positions, tile.positions) * layer.column_tiles(tile.columns), tile.shares
-    raw = layer._replace(bias=False, adds_input=False, moments=False, after="")
-    multiply = pipelined("library/conv/wgmma.cu", "conv_wgmma", grid, raw, tile)
-    inner = Divisor(1 if layer.channels_last else sizes.out_height * sizes.out_width)
-    channels, links = Divisor(layer.groups * layer.out_channels), f"using Links = {cpp_type(layer.after)};"
-
-    def run(given: Operands) -> None:
-        (packed, before, after), outputs = packed_with_tables(pack, given), given.y.numel()
-        sums, blocks = empty(given.x, (tile.shares, outputs)), ceil_div(outputs, _THREADS)
-        multiply(given.x, packed, before, None, None, None, sums, None, None, shape, outputs)
-        finish = launcher("library/conv/finish_shares.cu", "finish_shares<Links>", blocks, _THREADS, types=links)
-        finish(sums, given.bias, after, given.residual, given.y, outputs, tile.shares, inner, channels)
 
     return run
 

@@ -1,35 +1,27 @@
-// Convolution on Hopper: the product of wgmma_mainloop.cuh, with the epilogue of wgmma_epilogue.cuh.
+// Convolution on Hopper: the product of wgmma_mainloop.cuh, with the epilogue of wgmma_results.cuh.
 #include "common/dependent_launch.cuh"
-#include "library/conv/wgmma_epilogue.cuh"
 #include "library/conv/wgmma_mainloop.cuh"
-#include "library/gemm/column_moments.cuh"
+#include "library/conv/wgmma_results.cuh"
 
-// With MOMENTS, the grid is a multiple of the column tiles, so that a block keeps to the same channels. It is then one
-// part of `partials[channel][part]`, and the kernel counts the batch, as batchnorm/partial_moments.cu does.
+// With MOMENTS, a wave is a multiple of the column tiles, so that a block keeps to the same channels. The kernel then
+// also counts the batch, as batchnorm/partial_moments.cu does.
 template <class Layer, class Tile>
 __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     conv_wgmma(const float* x, const float* packed, const Coefficients* before, const float* bias,
-               const Coefficients* after, const float* residual, float* y, Moments* partials, long long* batches,
-               ConvShape shape, long long outputs) {
+               const Coefficients* after, const float* residual, float* y, Moments* partials, float* shares,
+               long long* batches, ConvShape shape, LastWave last_wave, int parts) {
   wait_for_prior_grid();
   using Conv = WgmmaConv<Layer, Tile>;
-  if constexpr (Tile::SHARES_DEPTH) y += blockIdx.y * outputs;  // finish_shares.cu adds them up
-  __shared__ ColumnMoments<CONSUMERS * WARPGROUP / WARP, Layer::MOMENTS ? Tile::COLUMNS : 1> moments;
-  if constexpr (Layer::MOMENTS) moments.clear();  // the pipeline starts with a barrier
+  __shared__ Results<Layer, typename Conv::Product> results;
+  results.start();
+  if (Layer::MOMENTS && batches && blockIdx.x == 0 && threadIdx.x == 0) ++*batches;
 
-  Conv::run(x, packed, before, shape, [&](auto& product, int own_position, auto columns) {
-    Epilogue<Layer, typename Conv::Product>(product, shape, own_position, columns).write({bias, after, residual, y}, [&] {
-      if constexpr (Layer::MOMENTS) moments.add(product, [&](int row) { return shape.is_output(own_position + row); });
-    });
-    if constexpr (Layer::MOMENTS) {
-      if (!Conv::is_last_tile(shape, own_position)) return;
-      sync_consumers();
-      if (batches && blockIdx.x == 0 && threadIdx.x == 0) ++*batches;
-      const int parts = gridDim.x / columns.COUNT, part = blockIdx.x / columns.COUNT;
-      const int out = channel_of<Layer>(threadIdx.x);
-      if (out < Tile::COLUMNS && columns.has(out)) {
-        partials[columns.channel(out) * parts + part] = moments.total(threadIdx.x);
-      }
+  const auto epilogue = [&](auto& product, int own_position, auto columns) {
+    results.write(product, shape, own_position, columns, {bias, after, residual, y});
+    const int next_tile = own_position / Tile::POSITIONS * columns.COUNT + gridDim.x;
+    if (Layer::MOMENTS && next_tile >= last_wave.first_tile) {
+      results.write_moments(columns, partials, blockIdx.x / columns.COUNT, parts);
     }
-  }, residual);
+  };
+  Conv::run(x, packed, before, shape, epilogue, last_wave, shares);
 }

@@ -42,8 +42,8 @@ class Epilogue {
     }
     if constexpr (!Layer::CHANNELS_LAST) {
       const bool is_whole = outputs == RUN && rows[RUN - 1].offset == rows[0].offset + RUN - 1;
-      const bool is_vector = is_whole && rows[0].offset % RUN == 0 && channel_stride % RUN == 0;
-      transposes = !__all_sync(ALL_LANES, is_vector || outputs == 0);
+      const bool is_vector = is_whole && rows[0].offset % RUN == 0;
+      transposes = !__all_sync(ALL_LANES, is_vector || outputs == 0) || channel_stride % RUN != 0;
       if (transposes) rows[0] = {offset(threadIdx.x % RUN), shape.is_output(first_position + threadIdx.x % RUN)};
     }
   }
@@ -123,6 +123,7 @@ class Epilogue {
     for (int band = -RESIDUALS_AHEAD; band < BANDS; ++band) {
       const int later = band + RESIDUALS_AHEAD;
       if (LOADS_RESIDUAL && later < BANDS) load_band(later, residual, residuals[later]);
+      __syncwarp();  // or the compiler starts all the loads at once, and spills
       if (band >= 0) finish(band, share_parameters(band), residuals[band]);
     }
   }
@@ -140,11 +141,16 @@ class Epilogue {
   }
 
   __device__ void load_band(int band, const float* tensor, Band& values) const {
-    for_each_vector(band, values, [&](auto width, long long offset, auto value) {
-      const Vector<width.value> vector = load<width.value>(tensor + offset);
+    const auto load_vector = [&](auto width, long long offset, bool exists, auto value) {
+      const Vector<width.value> vector = load<width.value>(tensor + (exists ? offset : 0));  // cheaper than a branch
 #pragma unroll
       for (int index = 0; index < width.value; ++index) value(index) = vector[index];
-    });
+    };
+    if constexpr (Layer::CHANNELS_LAST) {
+      by_channel_vectors(band, values, load_vector);
+    } else {
+      transposes ? by_single_floats(band, values, load_vector) : by_position_vectors(band, values, load_vector);
+    }
   }
 
   __device__ void store_band(int band, float* tensor) const {
@@ -154,13 +160,20 @@ class Epilogue {
       values.values[index % RUN][index / RUN] = product.at(index % RUN, band * BAND + index / RUN);
     }
     if constexpr (HAS_PHASES<Layer>) return store_band_of_phases(band, tensor, values);
-    if (transposes) transpose(values);
-    for_each_vector(band, values, [&](auto width, long long offset, auto value) {
+    const auto store_vector = [&](auto width, long long offset, bool exists, auto value) {
       Vector<width.value> vector;
 #pragma unroll
       for (int index = 0; index < width.value; ++index) vector[index] = value(index);
-      store(tensor + offset, vector);
-    });
+      if (exists) store(tensor + offset, vector);
+    };
+    if constexpr (Layer::CHANNELS_LAST) {
+      by_channel_vectors(band, values, store_vector);
+    } else if (transposes) {
+      transpose(values);
+      if (rows[0].is_output) by_single_floats(band, values, store_vector);
+    } else if (rows[0].is_output) {
+      by_position_vectors(band, values, store_vector);
+    }
   }
 
   // In a strided layer's input gradient it is neighbouring columns that lie side by side, in either layout. With the
@@ -184,25 +197,17 @@ class Epilogue {
     }
   }
 
-  // Calls `visit(width, offset, value)`, where `value(i)` refers to the one of `values` that belongs at `offset + i`.
-  template <class Visit>
-  __device__ void for_each_vector(int band, Band& values, Visit visit) const {
-    if constexpr (Layer::CHANNELS_LAST) {
-      by_channel_vectors(band, values, visit);
-    } else if (rows[0].is_output) {
-      transposes ? by_single_floats(band, values, visit) : by_position_vectors(band, values, visit);
-    }
-  }
-
+  // Each of the three ways calls `visit(width, offset, exists, value)`, where `value(i)` refers to the one of `values`
+  // that belongs at `offset + i`, if that output exists.
   template <class Visit>
   __device__ void by_channel_vectors(int band, Band& values, Visit visit) const {
     constexpr int WIDTH = Layer::OUT_CHANNELS % 4 == 0 ? 4 : Layer::OUT_CHANNELS % 2 == 0 ? 2 : 1;
 #pragma unroll
     for (int index = 0; index < RUN * BAND; index += WIDTH) {
       const int row = index / BAND, nth = index % BAND;
-      if (!rows[row].is_output || !columns.has(column(band, nth))) continue;
+      const bool exists = rows[row].is_output && columns.has(column(band, nth));
       const auto value = [&](int ahead) -> float& { return values.values[row][nth + ahead]; };
-      visit(Constant<WIDTH>(), rows[row].offset + column(band, nth), value);
+      visit(Constant<WIDTH>(), rows[row].offset + column(band, nth), exists, value);
     }
   }
 
@@ -210,9 +215,9 @@ class Epilogue {
   __device__ void by_position_vectors(int band, Band& values, Visit visit) const {
 #pragma unroll
     for (int nth = 0; nth < BAND; ++nth) {
-      if (!columns.has(column(band, nth))) continue;
+      const bool exists = rows[0].is_output && columns.has(column(band, nth));
       const auto value = [&](int row) -> float& { return values.values[row][nth]; };
-      visit(Constant<RUN>(), rows[0].offset + column(band, nth) * channel_stride, value);
+      visit(Constant<RUN>(), rows[0].offset + column(band, nth) * channel_stride, exists, value);
     }
   }
 
@@ -243,7 +248,7 @@ class Epilogue {
       const int lane = index % RUN, nth = index / RUN;
       const int ahead = 2 * lane + column_offset(band * BAND + nth);
       const auto value = [&](int) -> float& { return values.values[lane][nth]; };
-      if (columns.has(first_pair + ahead)) visit(Constant<1>(), first + ahead * channel_stride, value);
+      visit(Constant<1>(), first + ahead * channel_stride, rows[0].is_output && columns.has(first_pair + ahead), value);
     }
   }
 

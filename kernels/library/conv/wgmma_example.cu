@@ -18,16 +18,16 @@ struct Layer {
 };
 
 struct Tile {
-  static constexpr int COLUMNS = 128;        // output channels: wgmma's N
-  static constexpr int SLABS = 2;            // of 64 rows, for each consumer warpgroup
-  static constexpr int IN_FLIGHT = 14;       // the most wgmma instructions in one commit group
-  static constexpr int CHANNELS = 8;         // input channels in a stage
-  static constexpr int TAPS = 7;             // taps along x in a stage
-  static constexpr int POSITIONS = 256;      // rows: 2 consumers x SLABS x 64
-  static constexpr int STAGE_BYTES = 37632;  // that the launch reserves for a stage
-  static constexpr int UNROLLED = 7;         // taps in one iteration of the loop over a stage
-  static constexpr bool SPLIT = false;       // 3xTF32: each operand as a high and a low part
-  static constexpr int EDIT_LAG = 0;         // if not 0, the producer applies the prologue, this many steps late
+  static constexpr int COLUMNS = 128;          // output channels: wgmma's N
+  static constexpr int SLABS = 2;              // of 64 rows, for each consumer warpgroup
+  static constexpr int IN_FLIGHT = 14;         // the most wgmma instructions in one commit group
+  static constexpr int CHANNELS = 8;           // input channels in a stage
+  static constexpr int TAPS = 7;               // taps along x in a stage
+  static constexpr int POSITIONS = 256;        // rows: 2 consumers x SLABS x 64
+  static constexpr int STAGE_BYTES = 37632;    // that the launch reserves for a stage
+  static constexpr int UNROLLED = 7;           // taps in one iteration of the loop over a stage
+  static constexpr bool SPLIT = false;         // 3xTF32: each operand as a high and a low part
+  static constexpr int EDIT_LAG = 0;           // if not 0, the producer applies the prologue, this many steps late
   static constexpr bool SHARES_DEPTH = false;  // whether several blocks split a tile's depth
-  static constexpr int STAGES = 6;           // in the ring: as many as fit in shared memory
+  static constexpr int STAGES = 6;             // in the ring: as many as fit in shared memory
 };

@@ -8,6 +8,7 @@
 
 #include "library/batchnorm/coefficients.cuh"
 #include "library/conv/packed_weights.cuh"
+#include "library/conv/schedule.cuh"
 #include "library/conv/staging.cuh"
 #include "library/conv/window_reader.cuh"
 #include "library/gemm/pipeline.cuh"
@@ -34,6 +35,7 @@ struct WgmmaConv {
   using Weights = PackedWeights<Layer, Tile>;
   using Columns = typename Weights::Columns;
   using Steps = typename Weights::Steps;
+  using Job = Work<Tile, Columns, Steps>;
   using Inputs = Window<Layer, Tile::CHANNELS, Tile::TAPS, Tile::POSITIONS, RUN>;
   using Reader = WindowReader<Layer, Inputs, 2>;  // of a pair of channels
   using Product = WarpgroupProduct<Tile::SLABS, Tile::COLUMNS>;
@@ -43,24 +45,6 @@ struct WgmmaConv {
     Coefficients norm[Tile::CHANNELS];
     Inputs inputs;
   };
-
-  // Calls `visit(first_position, columns)` for this block's tiles. Tiles of the same inputs run side by side.
-  template <class Visit>
-  __device__ static void for_each_tile(ConvShape shape, Visit visit) {
-    const int tiles = ceil_div(shape.positions, Tile::POSITIONS) * Columns::COUNT;
-    for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
-      visit(tile / Columns::COUNT * Tile::POSITIONS, Columns{tile % Columns::COUNT});
-    }
-  }
-
-  // Where there are few tiles, `gridDim.y` blocks share each one's depth (split-K). This is the first step of a share.
-  __device__ static int first_step(int share) { return Tile::SHARES_DEPTH ? Steps::COUNT * share / gridDim.y : 0; }
-  __device__ static int first_step() { return first_step(blockIdx.y); }
-  __device__ static int end_step() { return Tile::SHARES_DEPTH ? first_step(blockIdx.y + 1) : Steps::COUNT; }
-
-  __device__ static bool is_last_tile(ConvShape shape, int position) {
-    return position / Tile::POSITIONS + gridDim.x / Columns::COUNT >= ceil_div(shape.positions, Tile::POSITIONS);
-  }
 
   __device__ static float activate(float raw, const Coefficients& norm) {
     return Tile::SPLIT ? Prologue::apply(raw, norm) : Prologue::apply_to_tf32(raw, norm);
@@ -117,35 +101,21 @@ struct WgmmaConv {
     }
   }
 
-  // All blocks reach their epilogues together, and would then wait for DRAM. So each step asks for a few sectors of
-  // the tile's residual to be brought into L2.
-  __device__ static void prefetch_residual(const float* residual, ConvShape shape, int first_position, Columns columns,
-                                           Steps step) {
-    if constexpr (!Layer::Epilogue::HAS_ADD || Layer::ADDS_INPUT) return;
-    constexpr bool LAST = Layer::CHANNELS_LAST;
-    constexpr int SECTOR = 32, THREADS = CONSUMERS * WARPGROUP;
-    constexpr int PER_STEP = ceil_div(Tile::POSITIONS * Tile::COLUMNS / SECTOR, THREADS * Steps::COUNT);
-#pragma unroll
-    for (int nth = 0; nth < PER_STEP; ++nth) {
-      const unsigned index = ((step.index * PER_STEP + nth) * THREADS + threadIdx.x) * SECTOR;
-      const int position = first_position + (LAST ? index / Tile::COLUMNS : index % Tile::POSITIONS);
-      const int column = LAST ? index % Tile::COLUMNS : index / Tile::POSITIONS;
-      if (index >= Tile::POSITIONS * Tile::COLUMNS || !shape.is_output(position) || !columns.has(column)) continue;
-      prefetch_to_l2(residual + output_layout<Layer>(shape).offset(shape.pixel(position), columns.channel(column)));
-    }
-  }
-
   // The main loop.
-  template <bool MASKED, class Meanwhile>
+  template <bool MASKED>
   __device__ static void add_stages(Product& product, Pipeline<Stage, Tile::STAGES, EDITED>& pipeline, ConvShape shape,
-                                    int own_position, Columns columns, Meanwhile meanwhile) {
+                                    int own_position, Job job) {
     constexpr int REMAINDER = Tile::TAPS % Tile::UNROLLED;
     Pixel own[RUN];
 #pragma unroll
     for (int row = 0; row < RUN; ++row) own[row] = shape.pixel(own_position + row);
 
 #pragma unroll 1
-    for (Steps step{first_step()}; step.index < end_step(); ++step.index) {
+    for (Steps step{job.first_step}; step.index < job.end_step; ++step.index) {
+#pragma unroll
+      for (Pixel& pixel : own) {
+        if constexpr (MASKED) keep(pixel.x);  // or each tap's place is computed before the loop, and takes a register
+      }
       const auto in_bounds = [&](int row, int tap) {
         const bool in_rows = !MASKS_ROWS<Layer> || Layer::Y::in_bounds(own[row].y, step.tap_y(), shape.height);
         return !MASKED || (in_rows && X::in_bounds(own[row].x, step.first_tap_x() + tap, shape.width));
@@ -160,16 +130,15 @@ struct WgmmaConv {
           }
           if constexpr (REMAINDER > 0) add_taps<REMAINDER>(product, stage, Tile::TAPS - REMAINDER, in_bounds);
         }
-        if constexpr (Layer::ADDS_INPUT) add_input(product, stage, step, columns);
+        if constexpr (Layer::ADDS_INPUT) add_input(product, stage, step, job.columns);
       });
-      meanwhile(step);
     }
   }
 
-  // The whole block. Each consumer thread calls `epilogue(product, own_position, columns)` on each of its tiles.
+  // The whole block. Each consumer thread calls `epilogue(product, own_position, columns)` on each of its whole tiles.
   template <class Finish>
   __device__ static void run(const float* x, const float* packed, const Coefficients* norm, ConvShape shape,
-                             Finish epilogue, const float* residual = nullptr) {
+                             Finish epilogue, LastWave last_wave = {}, float* shares = nullptr) {
     const auto producer = [&](auto& pipeline, int thread) {
       auto behind = pipeline;
       int unedited = 0;
@@ -178,13 +147,13 @@ struct WgmmaConv {
           behind.edit([&](Stage& stage) { stage.inputs.template edit<WARPGROUP>(thread, stage.norm, activate); });
         }
       };
-      for_each_tile(shape, [&](int first_position, Columns columns) {
-        Staging<Layer, Inputs> staging(x, shape, first_position, columns.group());
-        for (Steps step{first_step()}; step.index < end_step(); ++step.index) {
+      Job::for_each(shape, last_wave, [&](Job job) {
+        Staging<Layer, Inputs> staging(x, shape, job.first_position, job.columns.group());
+        for (Steps step{job.first_step}; step.index < job.end_step; ++step.index) {
           pipeline.produce([&](Stage& stage, Barrier& landed) {
-            if (thread == 0) copy_bulk(stage.weights, packed + Weights::step_offset(columns, step), landed);
+            if (thread == 0) copy_bulk(stage.weights, packed + Weights::step_offset(job.columns, step), landed);
             if (Prologue::HAS_NORM && thread < Tile::CHANNELS) {
-              const Coefficients* own = norm + columns.group() * Layer::IN_CHANNELS + step.first_channel() + thread;
+              const Coefficients* own = norm + job.columns.group() * Layer::IN_CHANNELS + step.first_channel() + thread;
               copy_async<4>(&stage.norm[thread].mean, &own->mean, step.has(thread));
             }
             staging.start_copies(stage.inputs, step, landed, thread);
@@ -197,16 +166,19 @@ struct WgmmaConv {
     };
 
     const auto consumer = [&](auto& pipeline, int thread) {
-      for_each_tile(shape, [&](int first_position, Columns columns) {
-        const int own_position = first_position + thread / 4 * RUN;
-        const auto prefetch = [&](Steps step) { prefetch_residual(residual, shape, first_position, columns, step); };
+      Job::for_each(shape, last_wave, [&](Job job) {
+        const int own_position = job.first_position + thread / 4 * RUN;
         Product product;
-        if (Inputs::needs_masks(shape, first_position)) {
-          add_stages<true>(product, pipeline, shape, own_position, columns, prefetch);
+        if (Inputs::needs_masks(shape, job.first_position)) {
+          add_stages<true>(product, pipeline, shape, own_position, job);
         } else {
-          add_stages<false>(product, pipeline, shape, own_position, columns, prefetch);
+          add_stages<false>(product, pipeline, shape, own_position, job);
         }
-        epilogue(product, own_position, columns);
+        if (job.is_share) {
+          product.store_sums(shares + blockIdx.x * Tile::POSITIONS * Tile::COLUMNS);
+        } else {
+          epilogue(product, own_position, job.columns);
+        }
       });
     };
 

@@ -11,8 +11,6 @@ constexpr int PIPELINE_THREADS = (CONSUMERS + 1) * WARPGROUP;
 // A thread starts with 168 registers, its share of 65536. The producer gives up 112, so each consumer can gain 56.
 constexpr int PRODUCER_REGISTERS = 56, CONSUMER_REGISTERS = 224;
 
-__device__ inline void prefetch_to_l2(const float* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
-
 // A barrier for the consumers alone. Number 0 is that of `__syncthreads`.
 __device__ inline void sync_consumers() { asm volatile("bar.sync 1, %0;" ::"n"(CONSUMERS * WARPGROUP) : "memory"); }
 

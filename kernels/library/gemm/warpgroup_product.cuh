@@ -111,6 +111,25 @@ class WarpgroupProduct {
     }
   }
 
+  // Two warpgroups store their sums in the order of their registers, so that every store fills whole lines. Each 16
+  // columns are laid out as a product of that width would be.
+  __device__ void store_sums(float* target) const {
+#pragma unroll
+    for (int vector = 0; vector < SLABS * COLUMNS / 8; ++vector) {
+      const float* four = &sums[vector % SLABS][vector / SLABS * 4];
+      store(target + stored_index(vector), Vector<4>{four[0], four[1], four[2], four[3]});
+    }
+  }
+
+  __device__ void add_stored_sums(const float* source) {
+#pragma unroll
+    for (int vector = 0; vector < SLABS * COLUMNS / 8; ++vector) {
+      const Vector<4> four = load<4>(source + stored_index(vector));
+#pragma unroll
+      for (int index = 0; index < 4; ++index) sums[vector % SLABS][vector / SLABS * 4 + index] += four[index];
+    }
+  }
+
   // Calls `visit(row, column)` for each of this thread's sums.
   template <class Visit>
   __device__ static void for_each(Visit visit) {
@@ -120,6 +139,8 @@ class WarpgroupProduct {
 
  private:
   static constexpr int SLICE_FLOATS = SLICE * COLUMNS;
+
+  __device__ static int stored_index(int vector) { return 4 * (vector * 8 * WARP + threadIdx.x); }
 
   // Spelled out, or the compiler moves the sums to other registers and back.
   __device__ static void add_if(int wanted, float& sum, float value) {
