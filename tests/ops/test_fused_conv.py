@@ -37,6 +37,7 @@ class Case(NamedTuple):
 SAME = (1, 1, 1, 1)
 SMALL = {
     "odd rows": Case((3, 10, 9, 21), (12, 5, 2, 3), "norm sigmoid", "norm add silu", (1, 1, 0, 1)),
+    "long strided filter": Case((1, 8, 90), (8, 8, 17), "norm relu", padding=(8, 8, 0, 0), stride=4),
     "channels last": Case((2, 8, 3, 5), (40, 8, 3, 1), "relu norm", "gelu add norm", (0, 0, 1, 1), channels_last=True),
 }
 LARGE = {
@@ -50,6 +51,7 @@ LARGE = {
     "wide": Case((4, 64, 40, 40), (1000, 64, 1, 1), "", "norm hardswish"),
     "short last wave": Case((16, 256, 65, 65), (256, 256, 3, 3), "", "add relu", (12, 12, 12, 12), dilation=12),
     "skip, few tiles": Case((2, 512, 300), (512, 512, 5), "", "add gelu", (2, 2, 0, 0), adds_input=True),
+    "long, stride 4": Case((16, 128, 4096), (196, 128, 17), "norm relu", padding=(8, 8, 0, 0), stride=4),
     "far mean": Case((64, 128, 2500), (128, 128, 7), bias=1e4),
 }
 

@@ -102,8 +102,11 @@ def _edit_lag(layer: Layer, tile: Tile) -> int:
 
     The producer has copies to start too, so it takes over only if the repeats of one fragment outlast a wgmma.
     """
-    run, cycles = 2 * tile.slabs, max(tile.columns, 64) / 2  # narrower products wait on their left operand
-    repeats = min(tile.taps, 1 + (tile.taps - 1) * layer.x.dilation / run)
+    run, cycles = (
+        2 * tile.slabs * layer.x.stride,
+        max(tile.columns, 64) / 2,
+    )  # narrower products wait on their left operand
+    repeats = min(tile.taps / layer.x.stride, 1 + (tile.taps - 1) * layer.x.dilation / run)
     of_value = 1 + sum(_INSTRUCTIONS.get(link.name, _TRANSCENDENTAL) for link in links(layer.before))
     pays = layer.before and tile.channels >= 8 and repeats > 2 and 4 * of_value * repeats > cycles
     return tile.stages // 2 - 1 if pays else 0
@@ -115,6 +118,7 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
     positions = slabs * ROWS_PER_SLAB
     in_flight = _IN_FLIGHT_SPLIT if split else _IN_FLIGHT if slabs * columns < 2 * MOST_SUMS else _IN_FLIGHT_WIDEST
     kept = _MOMENTS_BYTES * columns if layer.moments else 0
+    can_loop = not split and _TAPS_PER_ITERATION * layer.x.dilation % (2 * slabs * layer.x.stride) == 0
 
     def candidate(channels: int, taps: int) -> Tile:
         weights_and_norm = round_up(channels * taps, 8) * columns * (1 + split) + 4 * channels
@@ -135,7 +139,7 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
 
     def fits(tile: Tile) -> bool:
         if tile.channels == 8:
-            return tile.stages >= 2 and (tile.taps <= _MOST_UNROLLED or (layer.x.stride == 1 and not split))
+            return tile.stages >= 2 and (tile.taps <= _MOST_UNROLLED or can_loop)
         return tile.stages >= 3 and tile.channels // 8 * tile.taps <= _MOST_UNROLLED
 
     def slices(tile: Tile) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from torch import Tensor
 
 from fusedlab.ops.batchnorm.launches import RunningStats, empty_table
-from fusedlab.ops.conv import tiles
+from fusedlab.ops.conv import mma_tiles, tiles
 from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes, WeightLayout
 from fusedlab.ops.conv.plans import Convolve, Operands, Table, made
 from fusedlab.ops.library import dense
@@ -79,7 +79,7 @@ def pipelined(file: str, name: str, grid: int | tuple[int, int], layer: Layer, t
     return launcher(file, f"{name}<Layer, Tile>", grid, _PIPELINE_THREADS, tile.shared_bytes, types=tile.types(layer))
 
 
-def packing(layer: Layer, tile: tiles.Tile, weights: WeightLayout) -> Pack:
+def packing(layer: Layer, tile: tiles.Tile | mma_tiles.Tile, weights: WeightLayout) -> Pack:
     """From the weight and a table to what a kernel takes: the packed operand, and the table."""
     plain = layer._replace(bias=False, adds_input=False, moments=False, before="", after="")  # one kernel serves all
     of_tile = {"columns": tile.columns, "channels": tile.channels, "taps": tile.taps, "split": tile.split}

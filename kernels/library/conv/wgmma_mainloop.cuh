@@ -22,8 +22,8 @@ struct WgmmaConv {
   static_assert(Tile::POSITIONS == CONSUMERS * Tile::SLABS * SLAB_ROWS, "each position is one row of a slab");
   static constexpr int SLICES_PER_TAP = Tile::CHANNELS / SLICE;
   static constexpr bool LOOPS_OVER_TAPS = Tile::UNROLLED != Tile::TAPS;
-  static_assert(!LOOPS_OVER_TAPS || Tile::UNROLLED % RUN == 0, "an iteration must move on by whole runs");
-  static_assert(!LOOPS_OVER_TAPS || X::STRIDE == 1, "the loop counts runs at a stride of 1");
+  static_assert(!LOOPS_OVER_TAPS || Tile::UNROLLED * X::DILATION % (RUN * X::STRIDE) == 0,
+                "an iteration must move on by whole runs");
   static_assert(!LOOPS_OVER_TAPS || SLICES_PER_TAP == 1, "an iteration's weights must be contiguous");
   static_assert(!LOOPS_OVER_TAPS || !Tile::SPLIT, "the high parts lie a whole step after the low ones");
 
@@ -54,7 +54,7 @@ struct WgmmaConv {
   // give 0 whatever the prologue makes of the value staged there.
   template <int TAPS, class InBounds>
   __device__ static void add_taps(Product& product, const Stage& stage, int first_tap, InBounds in_bounds) {
-    const Reader reader(stage.inputs, own_pair(), threadIdx.x / 4 + first_tap / RUN * X::DILATION);
+    const Reader reader(stage.inputs, own_pair(), threadIdx.x / 4 + first_tap * X::DILATION / Inputs::RUN_SLOTS);
     const auto input = [&](int slice, int row, int half) {
       const int channel = slice / TAPS * SLICE + half;  // from the thread's first
       const float raw = reader.read(channel, row, slice % TAPS);
