@@ -32,10 +32,13 @@ _STEP = 3.3, 3.8  # a forward and a backward pass, in forward passes: ours, and 
 # partly idle, and for links to apply as they load.
 _STRIDE, _ONE_TAP, _IDLE_WAVE, _PROLOGUE = 0.35, 0.2, 0.2, 0.1
 _THEIR_STEM = 1.5  # how much longer cuDNN takes on a narrow input
+_TAPS_IN_A_PASS = 3, 7  # that PyTorch's depthwise kernels get through: in the usual layout, and in channels_last
+_NORM_PASSES = 5  # of an eager BatchNorm and its activation
 _WAVE = 132 * 256 * 128  # outputs: a tile for each multiprocessor
 _NARROW = 8  # channels
-_SHORTEST = 15.0  # microseconds of a forward pass, under which eager PyTorch is bound by Python's time to launch
 _LEAST_GAIN = 5.0  # microseconds for each product, since Python takes longer to launch ours than Inductor's
+# Microseconds of Python for each product: of an eager convolution, and of a compiled one with its BatchNorm.
+_EAGER_CALLS, _COMPILED_CALLS = 40.0, 130.0
 _TOO_SMALL = "it is so small that the time to launch it counts for more than its kernels"
 _TOO_LITTLE = "our kernels would save less time than it takes to launch them"
 _USUAL_SIZE = 256
@@ -115,6 +118,9 @@ def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
         if place == 0 and setting.backward and "skip" in _kinds(run) and not any(of_convs.values()):
             saved += 2 * _pass_time(conv.x)  # in a run that stays whole, it adds the skip's gradient to its own
         of_convs[place] = _conv_skip_reason(conv, bool(_kinds([*prologue, *epilogue])), saved, setting)
+    for before, place in itertools.pairwise(ends[1:-1]):
+        if of_convs[before] and not of_convs[place] and _slows_python(run[before + 1 : place], run[place], setting):
+            of_convs[place] = _TOO_LITTLE
     reasons = [of_convs.get(place) for place in range(len(run))]
     for before, after in itertools.pairwise(ends):  # the links between two convolutions go with either that is taken
         links, beside = run[before + 1 : after], [of_convs[place] for place in (before, after) if place in of_convs]
@@ -125,40 +131,51 @@ def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
 
 def _conv_skip_reason(conv: Work, has_links: bool, saved: float, setting: Setting) -> str | None:
     """`saved` is the time that its links take less beside it."""
-    if not setting.compiled and _product_time(conv, _RATES[setting.tier][0]) < _SHORTEST:
+    theirs = _their_time(conv, setting) + saved
+    if not setting.compiled and theirs < _EAGER_CALLS * _passes(setting)[1]:
         return None if has_links else _TOO_SMALL  # a run takes fewer calls than its layers do
-    groups = conv.x[1] // conv.weight[1]
-    if groups > 1 and conv.y[1] // groups < _NARROW:  # the direct kernels take half of PyTorch's time, or less
-        gain = saved + _passes(setting)[0] * _traffic(conv)
-    else:
-        gain = saved + _their_time(conv, setting) - _our_time(conv, setting)
+    gain = theirs - _our_time(conv, setting)
     if gain <= 0:
         return f"PyTorch's kernels are no slower for {_sizes(conv.x)} with weights of {_sizes(conv.weight)}"
     return _TOO_LITTLE if setting.compiled and gain < _LEAST_GAIN * _passes(setting)[0] else None
 
 
+def _slows_python(links: Sequence[Work], conv: Work, setting: Setting) -> bool:
+    """After a convolution of cuDNN's, statistics take us one call more, which only a long layer hides."""
+    is_short = _their_time(conv, setting) < _COMPILED_CALLS * _passes(setting)[1]
+    return setting.compiled and is_short and "batch_stats" in _kinds(links)
+
+
 def _our_time(conv: Work, setting: Setting) -> float:
-    waves, stride = math.prod(conv.y) / _WAVE, round(conv.x[-1] / conv.y[-1])
-    handicap = max(_STRIDE * (stride - 1), 0 if _has_taps(conv) else _ONE_TAP, min(-waves % 1 / waves, _IDLE_WAVE))
+    if _is_direct(conv):
+        return _passes(setting)[0] * _traffic(conv)
+    waves = math.prod(conv.y) / _WAVE
+    idle = min((math.ceil(waves) - waves) / waves, _IDLE_WAVE)
+    handicap = max(_STRIDE * (_stride(conv) - 1), 0 if _has_taps(conv) else _ONE_TAP, idle)
     return _passes(setting)[0] * (1 + handicap) * _product_time(conv, _RATES[setting.tier][0])
 
 
 def _their_time(conv: Work, setting: Setting) -> float:
     """cuDNN works in channels_last. It transposes for each product, but with one tap only for the weight's gradient."""
+    if _is_direct(conv):
+        taps = math.prod(conv.weight[1:])
+        return _passes(setting)[1] * _traffic(conv) * max(1, taps / _TAPS_IN_A_PASS[setting.channels_last])
     has_taps = _has_taps(conv)
     transposing = 0 if setting.channels_last else has_taps + setting.backward * (1 + has_taps)
-    passes = _passes(setting)[1] * (_THEIR_STEM if has_taps and conv.x[1] < _NARROW else 1)
+    passes = _passes(setting)[1] * (_THEIR_STEM if has_taps and conv.x[1] < _NARROW and _stride(conv) <= 2 else 1)
     return passes * _product_time(conv, _RATES[setting.tier][1]) + 2 * transposing * _traffic(conv)
 
 
 def _time_saved(before: Sequence[Work], conv: Work, after: Sequence[Work], setting: Setting) -> float:
     """Links that no convolution takes in are one kernel, ours or Inductor's, which reads a tensor and writes it."""
     if "batch_stats" in _kinds(after):
-        passes = 1 + 2 * conv.has_bias * (not setting.compiled)
+        passes = 1
     elif _kinds(after) - {"add", "skip"}:
         passes = 0 if setting.backward else 2
     else:
-        passes = 2 if conv.has_bias or _kinds(after) else 0
+        passes = 2 if _kinds(after) or (conv.has_bias and setting.compiled) else 0
+    if conv.has_bias and not setting.compiled:  # eager PyTorch adds it, and sums its gradient, in kernels of their own
+        passes += 2 + setting.backward
     saved = passes * _pass_time(conv.y)
     if _kinds(before) and not _kinds(before) & {"add", "skip", "pool"}:  # a prologue, if that pays
         saved += max(0, 2 * _pass_time(conv.x) - _PROLOGUE * _our_time(conv, setting))
@@ -167,6 +184,16 @@ def _time_saved(before: Sequence[Work], conv: Work, after: Sequence[Work], setti
 
 def _passes(setting: Setting) -> tuple[float, float]:
     return _STEP if setting.backward else (1, 1)
+
+
+def _is_direct(conv: Work) -> bool:
+    """Depthwise, or in groups too narrow for a matrix tile."""
+    groups = conv.x[1] // conv.weight[1]
+    return groups > 1 and conv.y[1] // groups < _NARROW
+
+
+def _stride(conv: Work) -> int:
+    return round(conv.x[-1] / conv.y[-1])
 
 
 def _has_taps(conv: Work) -> bool:
@@ -188,7 +215,7 @@ def _links_skip_reason(links: Sequence[Work], setting: Setting) -> str | None:
         return "it has no convolution of ours to join, and Inductor can fuse it with more than we can"
     if not _kinds(links) & {"batch_stats", "running_stats", "pool"}:
         return "it has no convolution or BatchNorm to join"
-    return _TOO_SMALL if 2 * _pass_time(links[0].x) < _SHORTEST else None
+    return _TOO_SMALL if _NORM_PASSES * _pass_time(links[0].x) < _EAGER_CALLS else None
 
 
 def _kinds(links: Sequence[Work]) -> set[Kind]:

@@ -121,3 +121,11 @@ def test_the_backend_asks_with_the_sizes_that_it_sees(capsys):
         "0": "left Conv2d: PyTorch's kernels are no slower for 256×64×56×56 with weights of 128×64×3×3",
         "1": "fused BatchNorm -> ReLU -> Conv2d",
     }
+
+
+def test_a_short_layer_takes_no_batchnorm_over_from_inductor():
+    def second_is_taken(batch):
+        run = run_of((batch, 128, 56, 56), (128, 3, 2, 1), "batch_stats", (512, 1, 1, 1), "batch_stats")
+        return taken(run, INDUCTOR)[2]
+
+    assert second_is_taken(512) and not second_is_taken(64)

@@ -46,6 +46,20 @@ def test_a_model_trains_through_inductor(device, capsys):
     assert reported(capsys) == UNIT
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("arguments", [{"mode": "reduce-overhead"}, {"dynamic": True}], ids=str)
+def test_inductor_takes_cuda_graphs_and_dynamic_shapes(arguments):
+    torch.compiler.reset()
+    model = Unit().cuda()
+    twin, call = copy.deepcopy(model), torch.compile(model, backend=fusedlab.backend, **arguments)
+    with Target("cuda", "fp32").running() as log:
+        for length in (12, 12, 12, 12, 20):
+            x = torch.randn(3, 4, length, device="cuda")
+            model.zero_grad()
+            assert_same_step(step(model, x, call), exact_step(twin, x), EXACT)
+    assert log.launches and not log.fallbacks
+
+
 def test_one_graph_serves_every_size(no_inductor, fp32, capsys):
     model = Unit().to(fp32.device)
     call = compiled(model, dynamic=True)
