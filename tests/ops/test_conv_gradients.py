@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from support.layers import Target, assert_close
 from torch.nn import functional
 
+import fusedlab
+from fusedlab.bench.plain import relative_error
 from fusedlab.ops.conv import gradient_launches, gradient_tiles, launches, phases
 from fusedlab.ops.conv.launches import Geometry
 
@@ -107,7 +109,7 @@ def test_phases_in_products_of_their_own_and_phases_with_no_taps(device, monkeyp
 @pytest.mark.parametrize("last", [False, True])
 def test_the_producer_rounds_dy_itself(last, device, monkeypatch):
     def unpacked(layer, *_):
-        tile = next(tile for tile in gradient_tiles.candidates(layer) if tile.columns == (96 if last else 80))
+        tile = next(tile for tile in gradient_tiles.candidates(layer, False) if tile.columns == (96 if last else 80))
         return layer, tile._replace(positions=64), 2
 
     monkeypatch.setattr(gradient_tiles, "choose", unpacked)
@@ -117,8 +119,8 @@ def test_the_producer_rounds_dy_itself(last, device, monkeypatch):
 
 
 def test_unaligned_rows_are_transposed_for_the_tiles(device, monkeypatch):
-    def transposed(layer, operands, _):
-        return [*gradient_tiles._choices(layer, operands)][-1]
+    def transposed(layer, operands, *_):
+        return [*gradient_tiles._choices(layer, operands, False)][-1]
 
     monkeypatch.setattr(gradient_tiles, "choose", transposed)
     kernels = check(Target(device, "wgmma"), (2, 24, 5, 7), (10, 12, 1, 3), Geometry(2, left=1, right=1), of="w")
@@ -127,10 +129,22 @@ def test_unaligned_rows_are_transposed_for_the_tiles(device, monkeypatch):
 
 def test_a_tile_whose_taps_are_constants(device, monkeypatch):
     def tall(layer, *_):
-        return layer, next(tile for tile in gradient_tiles.candidates(layer) if tile.channels * tile.taps_x == 192), 1
+        tiles = gradient_tiles.candidates(layer, False)
+        return layer, next(tile for tile in tiles if tile.channels * tile.taps_x == 192), 1
 
     monkeypatch.setattr(gradient_tiles, "choose", tall)
     check(Target(device, "wgmma"), (1, 64, 2, 16), (4, 64, 1, 3), Geometry(stride_x=2, left=1, right=1), of="w")
+
+
+@pytest.mark.parametrize(("stride", "last"), [(2, False), (4, True)])
+def test_a_stems_gradients_keep_fp32s_accuracy(stride, last, device):
+    geometry = Geometry(1, stride, stride, 1, 1, 2, 2, 2, 2)
+    dy, x, weight = operands((2, 3, 14, 16), (32, 3, 5, 5), geometry, last, device)
+    with fusedlab.simulate("sm_90a"):
+        dx = gradient_launches.conv_input_gradient(dy, x, weight, geometry, "conv")
+        dweight, _ = gradient_launches.conv_weight_gradient(dy, x, weight, None, geometry, "conv", False)
+    for found, exact in zip((dx, dweight), exact_gradients(dy, x, weight, geometry), strict=True):
+        assert relative_error(found, exact) < 4e-7
 
 
 def test_an_addend_joins_the_input_gradient(usual):

@@ -20,7 +20,8 @@ def test_every_layer_has_tiles_within_hoppers_shared_memory(layer, positions):
     for tile in (tiles.forward_tile(layer, positions, 132, split) for split in (False, True)):
         assert tile.stages >= 2 and tile.shared_bytes <= 227 * 1024
         assert layer.x.taps % tile.taps == 0
-    assert max(tile.shared_bytes for tile in gradient_tiles.candidates(layer)) <= 227 * 1024
+    for split in (False, True):
+        assert max(tile.shared_bytes for tile in gradient_tiles.candidates(layer, split)) <= 227 * 1024
 
 
 @settings(max_examples=300)

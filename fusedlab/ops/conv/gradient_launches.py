@@ -10,7 +10,7 @@ from fusedlab.ops.conv import direct_plans, gradient_plans, mma_plans, phases, t
 from fusedlab.ops.conv.geometry import Layer, Sizes
 from fusedlab.ops.conv.launches import describe, memory_of, plan, weight_memory
 from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient
-from fusedlab.ops.conv.tiers import convolution_tier, weight_gradient_tier
+from fusedlab.ops.conv.tiers import convolution_tier, input_gradient_tier
 from fusedlab.ops.layout import is_channels_last, layout
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS, ceil_div, launcher
@@ -32,7 +32,7 @@ def conv_input_gradient_plus(
     last = is_channels_last(x, weight)
     layer, sizes, _ = describe(x.shape, weight.shape, tuple(geometry), last)
     dx, card, (weight, strides) = empty(x, x.shape, layout(last)), card_of(x), weight_memory(weight)
-    tier = convolution_tier(layer.transposed(), card, precision)
+    tier = input_gradient_tier(layer, card, precision)
     adds_later = layer.is_strided and tier != "direct"  # phases have no epilogue
     residual = None if addend is None or adds_later else memory_of(addend, last)
     if residual is not None and residual.data_ptr() % 16:  # it is read as dx is written, in vectors
@@ -56,7 +56,7 @@ def conv_weight_gradient(
     last, card = is_channels_last(x, weight), card_of(x)
     layer, sizes, _ = describe(x.shape, weight.shape, tuple(geometry), last)
     layer = layer._replace(before=before, bias=for_bias)
-    compute = _weight_gradient_plan(layer, sizes, weight_gradient_tier(layer, card, precision), card)
+    compute = _weight_gradient_plan(layer, sizes, convolution_tier(layer, card, precision), card)
     dweight, dbias = compute(memory_of(x, last), memory_of(dy, last), table)
     if dbias is None:
         dbias = conv_bias_gradient(dy) if for_bias else empty(x, [0])
@@ -91,8 +91,8 @@ def _input_gradient_plan(layer: Layer, sizes: Sizes, strides: tuple[int, ...], t
 def _weight_gradient_plan(layer: Layer, sizes: Sizes, tier: str, card: Card) -> WeightGradient:
     if tier == "direct":
         return direct_plans.weight_gradient(layer, sizes, card)
-    if tier == "wgmma":
-        return gradient_plans.weight_gradient(layer, sizes, card)
-    if tier != "fp32":  # wgmma has no split gradient
-        return mma_plans.weight_gradient(layer, sizes, card, split=tier != "wmma")
+    if tier in ("wgmma", "wgmmax3"):
+        return gradient_plans.weight_gradient(layer, sizes, card, split=tier == "wgmmax3")
+    if tier != "fp32":
+        return mma_plans.weight_gradient(layer, sizes, card, split=tier == "wmmax3")
     return tiled_plans.weight_gradient(layer, sizes, card)

@@ -20,11 +20,11 @@ _PACKED_PER_BLOCK = 512  # positions
 _MOST_PARTS = 256
 
 
-def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
+def weight_gradient(layer: Layer, sizes: Sizes, card: Card, split: bool) -> WeightGradient:
     if layer.is_pointwise:  # as one long row, an image of any width may be copied in vectors
         sizes = Sizes(sizes.batch, 1, sizes.height * sizes.width, 1, sizes.height * sizes.width)
     shape = ConvShape(sizes, layer.x)
-    seen, tile, shares = gradient_tiles.choose(layer, _operands(layer, sizes, shape), card)
+    seen, tile, shares = gradient_tiles.choose(layer, _operands(layer, sizes, shape), card, split)
     seen = seen._replace(bias=layer.bias and tile.sums_dy)
     depth, out_channels = round_up(shape.positions, tile.positions), layer.groups * layer.out_channels
     file, name = "library/conv/wgmma_weight_gradient.cu", "conv_wgmma_weight_gradient<Layer, Tile>"
@@ -37,7 +37,7 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
         dy, bias_partials = pack(dy) if pack else (_aligned(dy), empty(x, (out_channels, 2 * shares)))
         partials = empty(x, (shares, layer.weights))
         multiply(x, dy, table, partials, bias_partials, shape, depth)
-        dweight = add_shares(partials, layer.taps, math.gcd(layer.in_channels, 8))
+        dweight = add_shares(partials, layer.taps, tile.abreast)
         return dweight, row_sums(bias_partials) if seen.bias else None
 
     return run
@@ -53,9 +53,8 @@ def _channels_last(x: Tensor) -> Tensor:
     """Rows of any width can then be copied in vectors, which pays if many tiles read them."""
     (batch, channels), pixels = x.shape[:2], math.prod(x.shape[2:])
     moved, squares = empty(x, (batch, pixels, channels)), ceil_div(pixels, WARP) * ceil_div(channels, WARP)
-    launcher("library/gemm/transpose.cu", "transpose_and_add", batch * squares, (WARP, 4))(
-        x, None, moved, pixels, channels
-    )
+    launch = launcher("library/gemm/transpose.cu", "transpose_and_add", batch * squares, (WARP, 4))
+    launch(x, None, moved, pixels, channels)
     return moved
 
 
@@ -71,11 +70,13 @@ def _packing(
     part_size = round_up(max(_PACKED_PER_BLOCK, ceil_div(depth, _MOST_PARTS)), 8)
     parts = ceil_div(depth, part_size)
     file, name = "library/conv/wgmma_pack_gradient.cu", "pack_output_gradient<Layer, Tile>"
-    types = layer._replace(bias=False, before="").definition() + constants("Tile", {"columns": tile.columns})
+    of_tile = {"columns": tile.columns, "split": tile.split}
+    types = layer._replace(bias=False, before="").definition() + constants("Tile", of_tile)
     launch = launcher(file, name, (columns // 8, parts), _PACK_THREADS, types=types)
 
     def run(dy: Tensor) -> tuple[Tensor, Tensor]:
-        packed, bias_partials = empty(dy, [columns * depth]), empty(dy, (layer.groups * layer.out_channels, parts))
+        packed = empty(dy, [columns * depth * (1 + tile.split)])
+        bias_partials = empty(dy, (layer.groups * layer.out_channels, parts))
         launch(dy, packed, bias_partials, shape, depth, part_size)
         return packed, bias_partials
 

@@ -6,6 +6,7 @@ last. A tall, wide tile moves the fewest bytes for each product, but leaves more
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -53,12 +54,13 @@ class GradientTile(NamedTuple):
     positions: int
     stage_bytes: int
     registers: int  # of a consumer thread. The producer has the rest
-    in_flight: int
-    packed: bool = False
-    vector: int = 1
-    teams: int = 1
-    rotates: bool = True
-    lag: int = 1
+    in_flight: int  # wgmmas of one consumer
+    by_taps: bool  # whether neighbouring rows are neighbouring taps, not channels
+    abreast: int  # input channels, side by side in a share
+    split: bool  # 3xTF32: each operand as a high and a low part
+    packed: bool = False  # whether a launch of its own has prepared dy
+    vector: int = 1  # floats in one copy of x
+    teams: int = 1  # of the producer's threads, which share out x's channels
 
     @property
     def stages(self) -> int:
@@ -86,35 +88,35 @@ class Choice(NamedTuple):
     shares: int = 1
 
 
-def choose(layer: Layer, operands: Operands, card: Card) -> Choice:
+def choose(layer: Layer, operands: Operands, card: Card, split: bool) -> Choice:
     """Each tile is a kernel to compile, so it depends only on the rough count of positions."""
     rough = operands._replace(positions=4 ** (operands.positions.bit_length() // 2))
-    seen, tile, _ = _best_tile(layer, rough, card)
+    seen, tile, _ = _best_tile(layer, rough, card, split)
     return Choice(seen, tile, _best_shares(seen, tile, operands.positions, card)[1])
 
 
 @functools.lru_cache(PLANS)
-def _best_tile(layer: Layer, operands: Operands, card: Card) -> Choice:
+def _best_tile(layer: Layer, operands: Operands, card: Card, split: bool) -> Choice:
     def cycles(choice: Choice) -> float:
         seen, tile, _ = choice
-        of_dy = 2 if tile.packed else 1 if layer.bias and not tile.sums_dy else 0  # passes by other launches
+        of_dy = 2 + split if tile.packed else 1 if layer.bias and not tile.sums_dy else 0  # passes by other launches
         of_x = 0 if seen is layer else 2
         floats = of_dy * layer.out_channels + of_x * layer.in_channels * layer.y.stride * layer.x.stride
         others = floats * layer.groups * operands.positions / _CARD_RATE + (of_dy + of_x) * _LAUNCH_CYCLES
         return others + _best_shares(seen, tile, operands.positions, card)[0]
 
-    return min(_choices(layer, operands), key=cycles)
+    return min(_choices(layer, operands, split), key=cycles)
 
 
-def _choices(layer: Layer, operands: Operands) -> Iterator[Choice]:
-    for tile in candidates(layer):
+def _choices(layer: Layer, operands: Operands, split: bool) -> Iterator[Choice]:
+    for tile in candidates(layer, split):
         tile = _with_copies(layer, tile, operands.x_in_vectors)
         if operands.dy_in_vectors and not (layer.channels_last and tile.columns % WARP):  # it transposes whole blocks
             yield Choice(layer, tile)
         yield Choice(layer, tile._replace(packed=True))
     if not layer.channels_last and not operands.x_in_vectors and layer.in_channels % 4 == 0:
         transposed = layer._replace(channels_last=True)
-        for tile in candidates(transposed):
+        for tile in candidates(transposed, split):
             yield Choice(transposed, _with_copies(transposed, tile, True)._replace(packed=True))
 
 
@@ -132,12 +134,12 @@ def _best_shares(layer: Layer, tile: GradientTile, positions: int, card: Card) -
 
 
 def _stage_cycles(layer: Layer, tile: GradientTile) -> float:
-    of_dy = tile.positions * tile.columns
+    of_dy, products = tile.positions * tile.columns * (1 + tile.split), 3 if tile.split else 1
     of_x = tile.stage_bytes / 4 - of_dy
-    operands = tile.positions * tile.slabs * (2 * tile.columns + ROWS_PER_SLAB)
+    operands = products * tile.positions * tile.slabs * (2 * tile.columns + ROWS_PER_SLAB)
     rounding = 0 if tile.packed else 2 * of_dy
     shared = operands + of_dy + rounding + of_x * (_SINGLE_COST if tile.vector == 1 else 1)
-    multiplying = tile.positions // 8 * tile.slabs * max(tile.columns, 64)
+    multiplying = products * tile.positions // 8 * tile.slabs * max(tile.columns, 64)
     producing = _PRODUCER_CYCLES * (_copy_instructions(layer, tile) + 2 * _LOCATING + rounding / 64)
     return max(multiplying, producing, shared / _SHARED_RATE, (of_x + of_dy) / _L2_RATE) + _STAGE_CYCLES
 
@@ -164,37 +166,47 @@ def _copy_instructions(layer: Layer, tile: GradientTile) -> int:
     return own_slots * (_LOCATING + 4 * tile.taps_y + 2 * copies * (_SINGLE_COST if tile.vector == 1 else 1))
 
 
-def candidates(layer: Layer) -> Iterator[GradientTile]:
+def candidates(layer: Layer, split: bool) -> Iterator[GradientTile]:
     """The tiles that fit in registers and shared memory, each with the longest stage that does."""
-    widths = sorted(WGMMA_WIDTHS, key=lambda width: ceil_div(layer.out_channels, width) * (width + LOAD_COST))[:3]
+    cheapest = sorted(WGMMA_WIDTHS, key=lambda width: ceil_div(layer.out_channels, width) * (width + LOAD_COST))
+    widths = [width for width in cheapest if width <= 128 or not split][:3]
     along_y = [taps for taps in range(1, layer.y.taps + 1) if layer.y.taps % taps == 0]
     for slabs, taps_y, taps_x in itertools.product(range(1, _MOST_SLABS + 1), along_y, shared_taps(layer, 128)):
-        channels = _channels(layer, slabs * ROWS_PER_SLAB // (taps_y * taps_x))
-        for columns in widths if ceil_div(channels * taps_y * taps_x, ROWS_PER_SLAB) == slabs else ():
-            needed = _registers(layer, slabs, columns, channels)
+        channels, by_taps = _rows(layer, taps_x, slabs * ROWS_PER_SLAB // (taps_y * taps_x))
+        rows, order = (channels, taps_y, taps_x), (by_taps, 1 if by_taps else math.gcd(layer.in_channels, 8))
+        for columns in widths if ceil_div(math.prod(rows), ROWS_PER_SLAB) == slabs else ():
+            both_parts = columns * (1 + split)
+            needed = _registers(layer, slabs, both_parts, channels, by_taps)
             deeper = needed + _DEEPER_REGISTERS < _MOST_REGISTERS
-            registers = max(_FEWEST_REGISTERS, needed + deeper * _DEEPER_REGISTERS)
+            registers, in_flight = max(_FEWEST_REGISTERS, needed + deeper * _DEEPER_REGISTERS), 4 if deeper else 2
             for positions in (128, 64, 32) if registers <= _MOST_REGISTERS else ():
+                windows = taps_y * window_floats(layer, channels, taps_x, positions, run=1)
                 masks = positions // WARP * (taps_y + taps_x)
-                floats = positions * columns + masks + taps_y * window_floats(layer, channels, taps_x, positions, run=1)
-                size = round_up(4 * floats, _SWIZZLE_BYTES)
+                size = round_up(4 * (positions * both_parts + windows + masks), _SWIZZLE_BYTES)
                 if _FEWEST_STAGES * size <= _RING_BYTES:
-                    rows = channels, taps_y, taps_x
-                    yield GradientTile(columns, slabs, *rows, positions, size, registers, 4 if deeper else 2)
+                    yield GradientTile(columns, slabs, *rows, positions, size, registers, in_flight, *order, split)
                     break
 
 
-def _channels(layer: Layer, most: int) -> int:
-    """An even part of the input channels, up to `most`: whole sectors, unless there are very few. 0 if none fits."""
+def _rows(layer: Layer, taps_x: int, most: int) -> tuple[int, bool]:
+    """An even part of the input channels, up to `most` or else 0, and whether the rows go by taps.
+
+    Rows that go by channels come in eights. That wastes many under a long filter, and half the banks at an even stride.
+    """
+    side_by_side = not layer.channels_last and layer.x.dilation == 1 < taps_x
     if layer.is_stem and layer.in_channels <= most:
-        return layer.in_channels
-    return round_up(ceil_div(layer.in_channels, ceil_div(layer.in_channels, most // 8 * 8)), 8) if most >= 8 else 0
+        return layer.in_channels, not layer.channels_last
+    unit = 1 if side_by_side and taps_x > 8 else 8
+    if most < unit:
+        return 0, False
+    channels = round_up(ceil_div(layer.in_channels, ceil_div(layer.in_channels, most // unit * unit)), unit)
+    return channels, side_by_side and (unit == 1 or layer.x.stride % 2 == 0) and channels % _QUADS != 0
 
 
-def _registers(layer: Layer, slabs: int, columns: int, channels: int) -> int:
+def _registers(layer: Layer, slabs: int, columns: int, channels: int, by_taps: bool) -> int:
     """The sums, each row's address and mask unless its tap is a constant, and what the prologue keeps and needs."""
     of_rows = 0 if channels % _QUADS == 0 else 3 * 2 * slabs
-    own_channels = channels // _QUADS if channels % _QUADS == 0 else 1 if _QUADS % channels == 0 else 2 * slabs
+    own_channels = 2 * slabs if by_taps else min(2 * slabs, channels // math.gcd(channels, _QUADS))
     is_costly = any(link.name not in ("norm", "relu") for link in chain.links(layer.before))
     of_prologue = 3 * own_channels * chain.has(layer.before, "norm") + 8 * is_costly
     return round_up(slabs * columns // 2 + of_rows + of_prologue + _LOOP_REGISTERS, 8)

@@ -62,7 +62,8 @@ class OutputGradients {
   static constexpr int PASSES = ceil_div(Tile::COLUMNS, COLUMNS_AT_ONCE);
 
  public:
-  using Values = float[Tile::POSITIONS * Tile::COLUMNS];
+  static constexpr int TERM_FLOATS = (Tile::SPLIT ? 2 : 1) * Tile::COLUMNS;  // the low parts are further columns
+  using Values = float[Tile::POSITIONS * TERM_FLOATS];
 
   __device__ explicit OutputGradients(ColumnTile<Layer, Tile::COLUMNS> columns) : columns(columns) {}
 
@@ -79,7 +80,7 @@ class OutputGradients {
       const unsigned long long before = LAST ? position : shape.pixel(position).image;  // pixels, or else images
       const float* source = dy + columns.channel(own_column) * channel_stride + position;
       source += before * (CHANNELS - 1) * channel_stride;
-      float* target = &values[term * Tile::COLUMNS + landing(own_line, along)];
+      float* target = &values[term * TERM_FLOATS + landing(own_line, along)];
 #pragma unroll
       for (int line = 0; line < Tile::COLUMNS; line += LINES_AT_ONCE) {
         const int later = LAST ? line % LINE : 0, column = own_column + line - later;
@@ -101,21 +102,24 @@ class OutputGradients {
 #pragma unroll(Layer::BIAS ? PASSES : 1)  // which takes fewer registers, but no run-time index can choose a sum
       for (int pass = 0; pass < PASSES; ++pass) {
         if (!has(own_column, pass)) continue;
-        float* lines = &values[term * Tile::COLUMNS + pass * COLUMNS_AT_ONCE * LINE];
+        float* lines = &values[term * TERM_FLOATS + pass * COLUMNS_AT_ONCE * LINE];
         Vector<PIECE> square[PIECE];
 #pragma unroll
         for (int line = 0; line < PIECE; ++line) square[line] = load<PIECE>(&lines[(LAST ? from : from ^ line * PIECE) + line * LINE]);
         if constexpr (LAST) __syncwarp();  // its place is where the mirror square has landed
 #pragma unroll
         for (int column = 0; column < PIECE; ++column) {
-          Vector<PIECE> rounded;
+          Vector<PIECE> high, low;
 #pragma unroll
           for (int position = 0; position < PIECE; ++position) {
             const float value = LAST ? square[position][column] : square[column][position];
             if constexpr (Layer::BIAS) sums[pass][column] += value;
-            rounded[position] = round_to_tf32(value);
+            high[position] = round_to_tf32(value);
+            low[position] = low_part(value);
           }
-          store(&lines[(to ^ column * PIECE) + column * LINE], rounded);
+          float* target = &lines[(to ^ column * PIECE) + column * LINE];
+          store(target, high);
+          if constexpr (Tile::SPLIT) store(target + Tile::COLUMNS * LINE, low);
         }
       }
     }
@@ -164,7 +168,7 @@ class OutputGradients {
   }
 
   __device__ static bool has(int own_column, int pass) {
-    return (pass + 1) * COLUMNS_AT_ONCE <= Tile::COLUMNS || own_column + pass * COLUMNS_AT_ONCE < Tile::COLUMNS;
+    return Tile::COLUMNS % COLUMNS_AT_ONCE == 0 || own_column + pass * COLUMNS_AT_ONCE < Tile::COLUMNS;
   }
 
   ColumnTile<Layer, Tile::COLUMNS> columns;

@@ -52,7 +52,7 @@ class Staging {
     constexpr int COPIES = (SLOTS - FIRST) / WIDTH;  // of one channel
     constexpr int ALONG_SLOTS = threads_along(COPIES);
     constexpr int END = LAST || COPIES < ALONG_SLOTS ? SLOTS : SLOTS - COPIES % ALONG_SLOTS * WIDTH;
-    constexpr int ALONG_CHANNELS = Layer::IN_CHANNELS < 8 ? 2 : 8 / WIDTH;
+    constexpr int ALONG_CHANNELS = CHANNELS < 8 ? 1 : Layer::IN_CHANNELS < 8 ? 2 : 8 / WIDTH;
     constexpr int SIDE_BY_SIDE = LAST ? ALONG_CHANNELS : ALONG_SLOTS;
     constexpr int SLOT_STRIDE = LAST ? WARPGROUP / SIDE_BY_SIDE : SIDE_BY_SIDE * WIDTH;
     constexpr int CHANNEL_STRIDE = LAST ? SIDE_BY_SIDE * WIDTH : WARPGROUP / SIDE_BY_SIDE;

@@ -41,13 +41,17 @@ __global__ void __launch_bounds__(PACK_THREADS)
   for (int position = blockIdx.y * part_size + threadIdx.x / 8 * 4; position < end; position += PACK_THREADS / 8 * 4) {
     Vector<4> values = {};
     if (columns.has(column)) values = load_outputs<Layer>(dy, shape, position, columns.channel(column));
+    Vector<4> low;
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
+      low[index] = low_part(values[index]);
       sum += values[index];
       values[index] = round_to_tf32(values[index]);
     }
-    float* lines = packed + (1ll * columns.index * depth + position / LINE * LINE) * Tile::COLUMNS;
-    store(lines + swizzled_index<Tile::COLUMNS>(position % LINE, column), values);
+    float* target = packed + (1ll * columns.index * depth + position / LINE * LINE) * (1 + Tile::SPLIT) * Tile::COLUMNS;
+    target += swizzled_index<Tile::COLUMNS>(position % LINE, column);
+    store(target, values);
+    if constexpr (Tile::SPLIT) store(target + Tile::COLUMNS * LINE, low);
   }
 
   sum = reduce_block<PACK_THREADS, 8>(sum);

@@ -3,8 +3,7 @@
 // `gridDim.y` blocks share each tile's depth (split-K), and add_shares.cu adds their results.
 //
 // A `Tile` has TAPS_Y by TAPS_X taps of CHANNELS channels as its rows, and a stage holds POSITIONS of the depth.
-// If PACKED, wgmma_pack_gradient.cu has prepared dy. TEAMS of threads copy x, VECTOR floats at a time. The other
-// members are as in wgmma_example.cu.
+// ops/conv/gradient_tiles.py explains its other members.
 #include "common/dependent_launch.cuh"
 #include "library/conv/gradient_operands.cuh"
 
@@ -43,12 +42,14 @@ class WgmmaWeightGradient {
 
   // A warp of the producer finds a line's masks, with a position in each lane. At one that is no output dy is 0, but
   // 0 times a stray NaN would still be NaN.
-  __device__ static void find_masks(Masks& masks, ConvShape shape, Rows rows, int position) {
+  __device__ static void find_masks(Stage& stage, ConvShape shape, Rows rows, int first_position, int thread) {
+    const int position = first_position + thread;
+    Masks& masks = stage.masks[thread % Tile::POSITIONS / LINE];
     const Pixel pixel = shape.pixel(position);
     const int x = shape.is_output(position) ? pixel.x : shape.width + Layer::X::PADDING;
-    const auto vote = [](unsigned& mask, bool inside) {
+    const auto vote = [&](unsigned& mask, bool inside) {
       const unsigned bits = __ballot_sync(ALL_LANES, inside);
-      if (threadIdx.x % WARP == 0) mask = bits;
+      if (thread % WARP == 0 && thread < Tile::POSITIONS) mask = bits;
     };
 #pragma unroll 16
     for (int tap = 0; tap < Tile::TAPS_X; ++tap) {
@@ -91,28 +92,35 @@ class WgmmaWeightGradient {
         return stage.inputs[row.tap_y].at(row.channel, row.tap_x, line * LINE + threadIdx.x % 4, ahead);
       };
       const auto prepare = [&](int own, int ahead, float raw) {
-        const float value = Layer::Prologue::apply_to_tf32(raw, norm[own]);
+        using Prologue = typename Layer::Prologue;
+        const float value = Tile::SPLIT ? Prologue::apply(raw, norm[own]) : Prologue::apply_to_tf32(raw, norm[own]);
         return !MASKED || inside[own] & 1u << ahead ? value : 0;
       };
-      product.template add_line<Tile::IN_FLIGHT>(fetch, prepare, &stage.gradients[line * LINE * Tile::COLUMNS]);
+      const float* gradients = &stage.gradients[line * LINE * Gradients::TERM_FLOATS];
+      if constexpr (Tile::SPLIT) {
+        product.template add_split_line<Tile::IN_FLIGHT>(fetch, prepare, gradients);
+      } else {
+        product.template add_line<Tile::IN_FLIGHT>(fetch, prepare, gradients);
+      }
     }
   }
 
-  // A warp holds one tap of 8 neighbouring channels. In a weight they are a whole filter apart, and each store would
+  // A warp mostly holds one tap of 8 neighbouring channels. In a weight they are a whole filter apart, and each store would
   // touch 32 sectors. So a share keeps ABREAST channels side by side, and add_shares.cu transposes them with the taps.
   __device__ void store(float* partials, int share, Rows rows, Columns columns) {
     constexpr int TAPS = Layer::Y::TAPS * Layer::X::TAPS;
-    constexpr int ABREAST = (Layer::IN_CHANNELS | 8) & -(Layer::IN_CHANNELS | 8);  // their greatest common divisor
     constexpr long long FILTER = Layer::IN_CHANNELS * TAPS;
     const auto step = rows.step();
+    int quad = threadIdx.x / 4;
+    keep(quad);  // so that the rows are found anew, not held all through the main loop
     float* filters = partials + (1ll * share * Layer::GROUPS * Layer::OUT_CHANNELS + columns.channel(own_pair())) * FILTER;
 #pragma unroll
     for (int own = 0; own < Product::OWN_ROWS; ++own) {
-      const Row row = own_row(own);
-      if (own * ALL_QUADS + quad() >= ROWS || !step.has(row.channel)) continue;
+      const Row row = own_row(own, quad);
+      if (own * ALL_QUADS + quad >= ROWS || !step.has(row.channel)) continue;
       const int channel = step.first_channel() + row.channel;
       const int tap = (step.tap_y() + row.tap_y) * Layer::X::TAPS + step.first_tap_x() + row.tap_x;
-      float* target = filters + (channel / ABREAST * TAPS + tap) * ABREAST + channel % ABREAST;
+      float* target = filters + (channel / Tile::ABREAST * TAPS + tap) * Tile::ABREAST + channel % Tile::ABREAST;
 #pragma unroll
       for (int index = 0; index < Product::OWN_COLUMNS; ++index) {
         if (columns.has(own_pair() + column_offset(index))) target[column_offset(index) * FILTER] = product.at(own, index);
@@ -130,21 +138,16 @@ class WgmmaWeightGradient {
     int channel, tap_y, tap_x;
   };
 
-  __device__ static int quad() { return threadIdx.x / 4; }
-
   // Neighbouring quads take neighbouring channels, or else taps, which keeps their inputs in different banks.
   // Rows past the last repeat an earlier one, and are never stored.
-  __device__ static Row own_row(int own) {
+  __device__ static Row own_row(int own, int quad = threadIdx.x / 4) {
     const auto row_of = [](int channel, int tap) { return Row{channel, tap / Tile::TAPS_X, tap % Tile::TAPS_X}; };
     if constexpr (Tile::CHANNELS % ALL_QUADS == 0) {  // then the taps are constants, which take no registers
       const int first = own * ALL_QUADS % ROWS;
-      Row row = row_of(first % Tile::CHANNELS + quad(), first / Tile::CHANNELS);
-      // At a stride of 2, one tap reads only every other bank. So every other quad takes the taps in another order.
-      if (Tile::ROTATES && Inputs::STRIDE == 2 && !Layer::CHANNELS_LAST) row.tap_x = (row.tap_x + quad() % 2) % Tile::TAPS_X;
-      return row;
+      return row_of(first % Tile::CHANNELS + quad, first / Tile::CHANNELS);
     }
-    const int row = (own * ALL_QUADS + quad()) % ROWS;
-    return Tile::CHANNELS < 8 && !Layer::CHANNELS_LAST ? row_of(row / TAPS, row % TAPS) : row_of(row % Tile::CHANNELS, row / Tile::CHANNELS);
+    const int row = (own * ALL_QUADS + quad) % ROWS;
+    return Tile::BY_TAPS ? row_of(row / TAPS, row % TAPS) : row_of(row % Tile::CHANNELS, row / Tile::CHANNELS);
   }
 
   Coefficients norm[Product::OWN_ROWS];
@@ -171,7 +174,8 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     typename Gradient::Gradients gradients(columns);
     const auto start_copies = [&](Stage& stage, Barrier& landed, int position) {
       if constexpr (Tile::PACKED) {
-        if (thread == 0) copy_bulk(stage.gradients, dy + (1ll * columns.index * depth + position) * Tile::COLUMNS, landed);
+        const float* packed = dy + (1ll * columns.index * depth + position) * gradients.TERM_FLOATS;
+        if (thread == 0) copy_bulk(stage.gradients, packed, landed);
       } else {
         gradients.start_copies(stage.gradients, dy, shape, position);
       }
@@ -179,18 +183,16 @@ __global__ void __launch_bounds__(PIPELINE_THREADS, 1)
     };
     const auto finish = [&](Stage& stage, int position) {
       if constexpr (!Tile::PACKED) gradients.finish(stage.gradients);
-      if (thread < Tile::POSITIONS && Gradient::needs_masks(shape, position)) {
-        Gradient::find_masks(stage.masks[thread / WARP], shape, rows, position + thread);
-      }
+      if (Gradient::needs_masks(shape, position)) Gradient::find_masks(stage, shape, rows, position, thread);
     };
 
-    // So as not to wait for its copies, the producer finishes a stage as late as it may: just before the consumers.
-    const int lag = Tile::LAG * stride;
+    // So as not to wait for a stage's copies, the producer starts those of the next before it finishes that one.
     auto behind = pipeline;
 #pragma unroll 1
-    for (int position = first; position - lag < depth; position += stride) {
-      if (position < depth) pipeline.produce([&](Stage& stage, Barrier& landed) { start_copies(stage, landed, position); });
-      if (position - lag >= first) behind.edit([&](Stage& stage) { finish(stage, position - lag); });
+    for (int position = first - stride; position < depth; position += stride) {
+      const int next = position + stride;
+      if (next < depth) pipeline.produce([&](Stage& stage, Barrier& landed) { start_copies(stage, landed, next); });
+      if (position >= 0) behind.edit([&](Stage& stage) { finish(stage, position); });
     }
     if (Layer::BIAS && !Tile::PACKED && rows.index == 0) gradients.store_sums(bias_partials, blockIdx.y, gridDim.y);
   };

@@ -63,7 +63,28 @@ class StreamedProduct {
     pin_sums();
   }
 
+  // The same in 3xTF32. `prepare` does not round, and the low parts of `right` follow its high ones. The tensor core
+  // truncates as it accumulates, so it gets a fresh product, the small terms first, and the long sum is kept outside.
+  template <int IN_FLIGHT, class Fetch, class Prepare>
+  __device__ void add_split_line(Fetch fetch, Prepare prepare, const float* right) {
+    const auto high = [&](int row, int ahead, float raw) { return round_to_tf32(prepare(row, ahead, raw)); };
+    const auto low = [&](int row, int ahead, float raw) { return low_part(prepare(row, ahead, raw)); };
+    StreamedProduct fresh;
+    fresh.add_line<IN_FLIGHT>(fetch, high, right + COLUMNS * LINE);
+    fresh.add_line<IN_FLIGHT>(fetch, low, right);
+    // The low part of an infinity is NaN, and must not spoil it.
+#pragma unroll
+    for (int index = 0; index < SUMS; ++index) fresh.sum(index) = isfinite(fresh.sum(index)) ? fresh.sum(index) : 0;
+    fresh.add_line<IN_FLIGHT>(fetch, high, right);
+#pragma unroll
+    for (int index = 0; index < SUMS; ++index) sum(index) += fresh.sum(index);
+  }
+
  private:
+  static constexpr int SUMS = SLABS * COLUMNS / 2;
+
+  __device__ float& sum(int index) { return sums[index % SLABS][index / SLABS]; }
+
   template <int RUNNING>
   __device__ static void wait_until() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(RUNNING) : "memory");
@@ -71,7 +92,7 @@ class StreamedProduct {
 
   __device__ void pin_sums() {
 #pragma unroll
-    for (int index = 0; index < SLABS * COLUMNS / 2; ++index) pin(sums[index % SLABS][index / SLABS]);
+    for (int index = 0; index < SUMS; ++index) pin(sum(index));
   }
 
   float sums[SLABS][COLUMNS / 2] = {};
