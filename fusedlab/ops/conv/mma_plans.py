@@ -70,6 +70,7 @@ def _copy_width(x: Tensor, layer: Layer, taps: int, row_length: int, shape: Conv
 
 @functools.lru_cache(PLANS)
 def _launcher(name: str, grid: int | tuple[int, int], layer: Layer, tile: Tile | GradientTile, **widths: int) -> Launch:
+    """`widths` are in floats, and depend on the tensors' alignment, so each set of them is a kernel of its own."""
     ring = {"stages": mma_tiles.stages(tile), "blocks": mma_tiles.resident(tile)}
     types = layer.definition() + constants("Tile", tile.constants() | ring | widths)
     shape = grid, tile.threads, ring["stages"] * tile.stage_bytes

@@ -1,7 +1,8 @@
 """The heuristics that choose a layer's tiles for the `mma.sync` kernels.
 
 Every card gets the same tiles, so they are made for the smallest: an RTX card, whose multiprocessor has 100 KB of
-shared memory. It holds eight warps, best as two blocks, so that one multiplies while the other waits.
+shared memory. It holds eight warps. In the forward pass they are two blocks, so that one multiplies while the other
+waits or stores. The weight gradient stages more for each product, and often gains more from one larger tile.
 """
 
 import functools
@@ -17,7 +18,7 @@ _RESIDENT_THREADS = 8 * WARP  # on a multiprocessor, which leaves each 255 regis
 _THREADS = _RESIDENT_THREADS // 2
 _MOST_STAGES = 4
 _MOST_FRAGMENTS = 32  # of a warp's sums, at 4 registers each. Half as many fit beside the operands of 3xTF32
-_FEW_FRAGMENTS = 8
+_FEW_FRAGMENTS = 8  # which leave a thread needing about half of its registers
 _MOST_UNROLLED = 12  # slices: the time to compile grows with them
 _RUN = 4  # neighbouring positions that a thread reads together
 
@@ -26,7 +27,6 @@ _BYTES_PER_PRODUCT = 1.6  # that a thread copies
 _BARRIER_COST = 15
 _LOCATING_COST = 30  # if its slots and masks are not those of the step before
 _ALONE = 1.4  # a block with no other to hide its waits takes this much of its usual share of the time
-_IN_STEP = 1.25  # and eight warps in one block this much, as they all wait at once
 _CLEARLY_QUICKER = 0.9  # the share of the usual tile's estimate under which another is worth compiling
 _STEPS_PER_SHARE = 12  # that it costs to start a share of the weight gradient, store it and add it up
 
@@ -133,7 +133,7 @@ def gradient_tile(layer: Layer, split: bool) -> GradientTile:
         across = tile.span * tile.taps
         products, operands = WARP // 8 * tile.down * across, 2 * tile.down + 2 * across
         a_step = _step_cost(tile, products) + operands + _LOCATING_COST
-        return tile.blocks(layer) * a_step * (1 if resident(tile) == 2 else 2 * _IN_STEP)
+        return tile.blocks(layer) * a_step * tile.threads
 
     candidates = [
         candidate(down, span, taps, *warps)

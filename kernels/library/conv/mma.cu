@@ -38,6 +38,7 @@ class MmaConv {
     find_masks({0});
   }
 
+  // The ring calls the next three functions.
   __device__ void multiply() { run_ring<Stage, Tile::STAGES>(*this, Steps::COUNT); }
 
   __device__ void fill(Stage& stage, int step, bool wanted) {

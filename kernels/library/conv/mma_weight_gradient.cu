@@ -40,11 +40,13 @@ class MmaWeightGradient {
 
   __device__ MmaWeightGradient(const float* x, const float* dy, const Coefficients* before, ConvShape shape, Rows rows,
                                Columns columns)
-      : before(before), shape(shape), rows(rows), columns(columns), dy_copies(dy, shape_of_outputs(shape), rows.group()),
-        x_copies(x, shape, rows.group()) {}
+      : before(before), shape(shape), rows(rows), columns(columns),
+        dy_copies(dy, shape_of_outputs(shape), rows.group()), x_copies(x, shape, rows.group()) {}
 
+  // The ring calls the next three functions.
   __device__ void multiply() {
-    run_ring<Stage, Tile::STAGES>(*this, ceil_div(ceil_div(shape.positions, POSITIONS) - blockIdx.y, gridDim.y));
+    const int all_steps = ceil_div(shape.positions, POSITIONS);
+    run_ring<Stage, Tile::STAGES>(*this, ceil_div(all_steps - blockIdx.y, gridDim.y));
   }
 
   __device__ void fill(Stage& stage, int step, bool wanted) {

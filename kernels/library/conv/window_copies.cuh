@@ -30,8 +30,8 @@ class WindowCopies {
   static constexpr int COPIES = Inputs::SLOTS / SLOT_WIDTH;  // along the window
 
   // The threads form TEAMS of MEMBERS: the members share out the slots, and the teams the channels. With the channels
-  // last, the teams copy a whole 32-byte sector of a pixel, or two if there are threads to spare.
-  static constexpr int TEAMS_IF_LAST = Inputs::CHANNELS % 16 == 0 && 2 * COPIES <= THREADS ? 4 : 2;
+  // last, two teams copy a whole 32-byte sector of a pixel. There are more if each thread still has only one slot.
+  static constexpr int TEAMS_IF_LAST = 8 * COPIES <= THREADS ? 8 : 4 * COPIES <= THREADS ? 4 : 2;
   static constexpr int TEAMS = LAST ? TEAMS_IF_LAST : cheapest_teams(THREADS, COPIES, Inputs::CHANNELS);
   static constexpr int MEMBERS = THREADS / TEAMS;
   static constexpr int OWN_SLOTS = ceil_div(COPIES, MEMBERS);
@@ -71,7 +71,8 @@ class WindowCopies {
     if constexpr (Layer::Prologue::IS_EMPTY) return;
     for_each_copy(inputs, step, [&](Copy copy) {
       if (!copy.is_own) return;
-      const int channel = group * Layer::IN_CHANNELS + (step.has(copy.channel) ? step.first_channel() + copy.channel : 0);
+      const int in_group = step.has(copy.channel) ? step.first_channel() + copy.channel : 0;
+      const int channel = group * Layer::IN_CHANNELS + in_group;
       Vector<WIDTH> values = load<WIDTH>(copy.target);
 #pragma unroll
       for (int index = 0; index < WIDTH; ++index) {

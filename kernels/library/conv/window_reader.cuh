@@ -40,7 +40,7 @@ class WindowReader {
   // The input under `tap`. The channel and the position count from the first, and are known at compile time.
   __device__ float read(int channel, int position, int tap) const {
     const int slot = Inputs::SKEW + position * Inputs::STRIDE + tap * Inputs::X::DILATION;
-    if constexpr (Layer::CHANNELS_LAST) return vector<CHANNELS>(channel / CHANNELS * CHANNELS, slot)[channel % CHANNELS];
+    if constexpr (Layer::CHANNELS_LAST) return vector<CHANNELS>(channel - channel % CHANNELS, slot)[channel % CHANNELS];
     constexpr int WIDTH = Inputs::RUN_SLOTS % 4 == 0 ? 4 : 2;
     return vector<WIDTH>(channel, slot / WIDTH * WIDTH)[slot % WIDTH];
   }
