@@ -16,7 +16,9 @@ _BARRIER_BYTES = 256  # three of 8 bytes for each of the most stages
 _RING_BYTES = 224 * 1024  # Hopper's shared memory, less the barriers and an epilogue's needs
 _MOMENTS_BYTES = 8 * 16  # of a column: each consumer warp keeps its own
 _MOST_STAGES = 8
+_LINE = 32  # floats
 WGMMA_WIDTHS = (256, *range(128, 0, -16))  # of common/wgmma.cuh
+_FULL_RATE_COLUMNS = 64  # a narrower wgmma takes as long, waiting on its left operand
 _STORED_PER_CYCLE = 6  # floats, by one multiprocessor
 _CLEARLY_QUICKER = 0.92  # the share of the usual tile's estimated cycles under which another is worth compiling
 _LAUNCH_COST, _SHARE_COST = 12_000, 300  # in those cycles: of the launch that adds up shares, and of each share
@@ -88,7 +90,9 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
 
     widest = 2 * MOST_SUMS // (1 + split)
     sizes = [(columns, slabs) for columns in WGMMA_WIDTHS for slabs in (2, 1) if slabs * columns <= widest]
-    sizes = [size for size in sizes if staged(layer, *size, split).taps > 1] or sizes  # a long filter needs room
+    sliding = [size for size in sizes if staged(layer, *size, split).taps > 1]
+    if any(columns >= _FULL_RATE_COLUMNS for columns, _ in sliding):
+        sizes = sliding  # a long filter leaves no room for the widest tiles
     columns = cheapest_columns(layer, [columns for columns, _ in sizes])
     usual = estimate(*next(size for size in sizes if size[0] == columns), may_share=False)
     best = min(estimate(*size, may_share) for size in sizes for may_share in (False, True))
@@ -102,10 +106,7 @@ def _edit_lag(layer: Layer, tile: Tile) -> int:
 
     The producer has copies to start too, so it takes over only if the repeats of one fragment outlast a wgmma.
     """
-    run, cycles = (
-        2 * tile.slabs * layer.x.stride,
-        max(tile.columns, 64) / 2,
-    )  # narrower products wait on their left operand
+    run, cycles = 2 * tile.slabs * layer.x.stride, max(tile.columns, _FULL_RATE_COLUMNS) / 2
     repeats = min(tile.taps / layer.x.stride, 1 + (tile.taps - 1) * layer.x.dilation / run)
     of_value = 1 + sum(_INSTRUCTIONS.get(link.name, _TRANSCENDENTAL) for link in links(layer.before))
     pays = layer.before and tile.channels >= 8 and repeats > 2 and 4 * of_value * repeats > cycles
@@ -124,18 +125,8 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
         weights_and_norm = round_up(channels * taps, 8) * columns * (1 + split) + 4 * channels
         floats = weights_and_norm + window_floats(layer, channels, taps, positions, run=2 * slabs)
         unrolled = taps if taps <= _MOST_UNROLLED else _TAPS_PER_ITERATION
-        return Tile(
-            columns,
-            slabs,
-            in_flight,
-            channels,
-            taps,
-            positions,
-            round_up(4 * floats, 128),
-            unrolled,
-            split,
-            reserved=kept,
-        )
+        stage_bytes = round_up(4 * floats, 128)
+        return Tile(columns, slabs, in_flight, channels, taps, positions, stage_bytes, unrolled, split, reserved=kept)
 
     def fits(tile: Tile) -> bool:
         if tile.channels == 8:
@@ -150,6 +141,8 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
         if 1 < taps <= _MOST_STEM_TERMS // layer.in_channels and stem.stages >= 2:
             return stem
     taps = next(taps for taps in shared_taps(layer, positions) if fits(candidate(8, taps)))
+    if layer.channels_last and taps <= layer.x.stride and layer.in_channels >= _LINE:
+        taps = 1  # they would share no input, and one tap leaves room to copy whole lines of a pixel
     return min(filter(fits, (candidate(channels, taps) for channels in (32, 16, 8))), key=slices)
 
 
