@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.cases import kernels_in
 from support.layers import Target, assert_close
 from torch.nn import functional
@@ -151,3 +153,26 @@ def test_the_last_wave_shares_its_tiles_depth(case, device, monkeypatch):
 @pytest.mark.parametrize("case", LARGE)
 def test_large_layers(case, tier):
     check(LARGE[case], Target("cuda", tier))
+
+
+@st.composite
+def cases(draw, most_channels, most_size):
+    rank, groups = draw(st.integers(1, 2)), draw(st.sampled_from([1, 1, 1, 2]))
+    inputs, outputs = (groups * draw(st.integers(1, most_channels // groups)) for _ in range(2))
+    taps = draw(st.sampled_from([1, 3, 5] if rank == 2 else [1, 3, 7, 17]))
+    stride, dilation = draw(st.sampled_from([1, 1, 1, 2, 4])), draw(st.sampled_from([1, 1, 4]))
+    before = draw(st.sampled_from(["", "norm relu", "silu norm", "norm leaky_relu(0.2)"]))
+    after = draw(st.sampled_from(["", "norm relu", "add", "add norm tanh", "norm add gelu"]))
+    adds_input = chain.has(after, "add") and stride == 1 and draw(st.booleans())
+    size = [draw(st.integers(2, most_size * (1 if rank == 2 else 20))) for _ in range(rank)]
+    padding = (dilation * (taps // 2),) * 2 * rank + (0, 0) * (2 - rank)
+    weight = (inputs if adds_input else outputs, inputs // groups, *[taps] * rank)
+    x, channels_last = (draw(st.integers(2, 3)), inputs, *size), rank == 2 and draw(st.booleans())
+    return Case(x, weight, before, after, padding, stride, dilation, channels_last, adds_input)
+
+
+@pytest.mark.gpu
+@settings(max_examples=10)
+@given(cases(most_channels=300, most_size=70))
+def test_any_layer_on_hopper(case):
+    check(case, Target("cuda", "wgmma"), weight_gradient=False)

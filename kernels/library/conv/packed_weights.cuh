@@ -53,7 +53,8 @@ struct PackedWeights {
     if (columns.index >= Columns::COUNT) return;
 
     // Terms 0 to 3 stand for the even channels and 4 to 7 for the odd, so a thread's two terms are adjacent channels.
-    const int slice = IS_STEM ? in_row % SLICES : first_channel % Tile::CHANNELS / SLICE * Tile::TAPS + tap_x % Tile::TAPS;
+    const int slice =
+        IS_STEM ? in_row % SLICES : first_channel % Tile::CHANNELS / SLICE * Tile::TAPS + tap_x % Tile::TAPS;
     const int out = channel_of<Layer>(column);
     Vector<4> high;
     Vector<4> low;
@@ -62,7 +63,8 @@ struct PackedWeights {
       const StemTerm<Layer, Tile::CHANNELS, Tile::TAPS> of_stem{unsigned(slice * SLICE + 2 * term + half)};
       const int in = IS_STEM ? of_stem.channel() : first_channel + 2 * term + half;
       const int tap = IS_STEM ? tap_x + of_stem.tap() : tap_x;
-      const bool exists = columns.has(out) && (IS_STEM ? of_stem.exists() : in < Layer::IN_CHANNELS && tap < Layer::X::TAPS);
+      const bool exists =
+          columns.has(out) && (IS_STEM ? of_stem.exists() : in < Layer::IN_CHANNELS && tap < Layer::X::TAPS);
       const float value =
           exists ? weight_of<Layer>(weight, weights, columns.group(), columns.in_group(out), in, tap_y, tap) : 0;
       high[term] = round_to_tf32(value);

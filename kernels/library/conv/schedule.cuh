@@ -30,7 +30,8 @@ struct Work {
       const int shares = is_share ? last.shares : 1;
       const int share = is_share ? blockIdx.x % last.shares : 0;
       const int first_step = Steps::COUNT * share / shares, end_step = Steps::COUNT * (share + 1) / shares;
-      visit(Work{tile / Columns::COUNT * Tile::POSITIONS, Columns{tile % Columns::COUNT}, first_step, end_step, is_share});
+      const Columns columns{tile % Columns::COUNT};
+      visit(Work{tile / Columns::COUNT * Tile::POSITIONS, columns, first_step, end_step, is_share});
     }
   }
 };

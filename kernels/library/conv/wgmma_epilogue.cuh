@@ -1,8 +1,8 @@
 // The epilogue: adds the bias to a warp's sums, applies the layer's chain, and stores the results.
 //
 // A thread holds RUN neighbouring positions, and a pair out of every 8 output channels. It finishes them a band of
-// four channels at a time.
-// Stores are fastest when a warp's instruction fills whole sectors, so each layout has its own way.
+// four channels at a time. Stores are fastest when a warp's instruction fills whole sectors, so each layout has its
+// own way.
 #pragma once
 
 #include "common/reduce.cuh"
@@ -136,7 +136,8 @@ class Epilogue {
       const int row = index % RUN, nth = index / RUN;
       float& sum = product.at(row, band * BAND + nth);
       if constexpr (Layer::BIAS) sum += parameters[nth].bias;
-      sum = Links::apply(sum, parameters[nth].norm, LOADS_RESIDUAL ? residual.values[row][nth] : -0.0f);  // adds nothing
+      const float addend = LOADS_RESIDUAL ? residual.values[row][nth] : -0.0f;  // adding -0 changes no float
+      sum = Links::apply(sum, parameters[nth].norm, addend);
     }
   }
 
@@ -185,12 +186,14 @@ class Epilogue {
 #pragma unroll
     for (int index = 0; index < RUN * BAND; index += WIDTH) {
       const int row = LAST ? index / BAND : threadIdx.x % RUN;
-      const int transposed = own_pair() - 2 * row + index % (2 * RUN) + column_offset(band * BAND + index / (2 * RUN) * 2);
+      const int pair = band * BAND + index / (2 * RUN) * 2;
+      const int transposed = own_pair() - 2 * row + index % (2 * RUN) + column_offset(pair);
       const int first = LAST ? column(band, index % BAND) : transposed;
       Vector<WIDTH> sums;
 #pragma unroll
       for (int at = index; at < index + WIDTH; ++at) {
-        sums[at - index] = LAST ? values.values[at / BAND][at % BAND] : values.values[at / 2 % RUN][at / (2 * RUN) * 2 + at % 2];
+        sums[at - index] = LAST ? values.values[at / BAND][at % BAND]
+                                : values.values[at / 2 % RUN][at / (2 * RUN) * 2 + at % 2];
       }
       if (!shape.is_output(first_position + row) || !columns.has(first)) continue;
       store_phases<Layer>(dx, shape, shape.pixel(first_position + row), columns.group(), columns.in_group(first), sums);

@@ -58,7 +58,8 @@ struct alignas(16) Window {
     const Pixel pixel = {place.pixel.image, Layer::Y::source(place.pixel.y, step.tap_y(), shape.height), place.pixel.x};
     const bool exists = place.exists & (pixel.y != OUTSIDE);
     const int channel = group * Layer::IN_CHANNELS + step.first_channel();
-    return {x + (exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0), pixel.x, pixel.y, place.pixel.y, exists};
+    const long long offset = exists ? input_layout<Layer>(shape).offset(pixel, channel) : 0;
+    return {x + offset, pixel.x, pixel.y, place.pixel.y, exists};
   }
 
   // Whether all the positions are outputs of one row, and all their taps reach the input.
