@@ -18,10 +18,10 @@ __device__ __forceinline__ void unroll(Visit visit) {
 
 // Spelled out, because NVRTC splits the first of a patch's vector stores into single floats.
 template <int WIDTH>
-__device__ inline void store_global(float* target, Vector<WIDTH> vector) {
-  if constexpr (WIDTH == 4) __stwb(reinterpret_cast<float4*>(target), {vector[0], vector[1], vector[2], vector[3]});
-  if constexpr (WIDTH == 2) __stwb(reinterpret_cast<float2*>(target), {vector[0], vector[1]});
-  if constexpr (WIDTH == 1) *target = vector[0];
+__device__ inline void store_global(float* target, Vector<WIDTH> v) {
+  if constexpr (WIDTH == 4) __stwb(reinterpret_cast<float4*>(target), make_float4(v[0], v[1], v[2], v[3]));
+  if constexpr (WIDTH == 2) __stwb(reinterpret_cast<float2*>(target), make_float2(v[0], v[1]));
+  if constexpr (WIDTH == 1) *target = v[0];
 }
 
 // A tensor's sizes, and its strides in floats.
