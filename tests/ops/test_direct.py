@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ops.test_fused_conv import SAME, Case, check
 from support.layers import EXACT, Target, assert_close, assert_matches_pytorch
 from torch.nn import functional
 
@@ -66,3 +67,15 @@ def test_a_view_that_is_not_aligned_and_an_infinity_at_its_edge(device):
         (y := conv(x)).sum().backward()
     assert_close(y, functional.conv1d(x.double(), conv.weight.double(), groups=2), EXACT)
     assert_close(conv.weight.grad[:, 0], x[0].unfold(1, 6, 1).sum(2), EXACT)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case((9, 144, 29, 31), (144, 1, 3, 3), "norm gelu", "norm add relu", SAME, channels_last=True),
+        Case((9, 96, 3001), (96, 4, 31), "norm sigmoid", "add tanh", (9, 9, 0, 0), stride=2, dilation=3),
+    ],
+)
+def test_chains_and_moments(case):
+    assert check(case, Target("cuda", None)) is not None

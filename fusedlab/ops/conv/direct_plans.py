@@ -17,7 +17,7 @@ from fusedlab.runtime.gpu import Card
 
 _THREADS = 128
 # Blocks for each multiprocessor. More even out the end, and fewer spend less on fetching weights or merging sums.
-_BLOCKS, _GRADIENT_BLOCKS = 32, 6
+_BLOCKS, _GRADIENT_BLOCKS = 32, 12
 _MOST_SCATTERED = 9  # weights of a channel, for lanes to read each their own from where PyTorch keeps them
 _SQUARE, _LINES_AT_ONCE = 32, 4  # of library/gemm/transpose.cu
 

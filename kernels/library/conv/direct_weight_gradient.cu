@@ -3,6 +3,13 @@
 #include "common/dependent_launch.cuh"
 #include "library/conv/direct_window.cuh"
 
+// Spelled out, or the compiler gathers the products under each condition and delays their loads until then.
+__device__ inline void add_product_if(int wanted, float& sum, float left, float right) {
+  asm("{.reg .pred p; setp.ne.b32 p, %3, 0; @p fma.rn.f32 %0, %1, %2, %0;}"
+      : "+f"(sum)
+      : "f"(left), "f"(right), "r"(wanted));
+}
+
 // A block takes one step of its team's channels, over one share of the patches. It fills its part of
 // `partials[share][weight]` and, if the layer has a bias, of `bias_partials[channel][share]`.
 template <class Layer, class Patch>
@@ -23,8 +30,8 @@ __global__ void __launch_bounds__(DIRECT_THREADS, Patch::BLOCKS)
     unroll<Patch::ROWS>([&](int row) { outputs.read(dy, row, given[row]); });
     Conv::slide(x, before, shape.input, corner, step, [&](Term at, float input) {
       // Past the image's edge the gradient reads as 0, but 0 times an infinite input would be NaN.
-      if (!outputs.has(at.row, at.column)) return;
-      sums[at.out][at.in * TAPS + at.tap_y * Patch::TAPS_X + at.tap_x] += given[at.row][at.out][at.column] * input;
+      float& sum = sums[at.out][at.in * TAPS + at.tap_y * Patch::TAPS_X + at.tap_x];
+      add_product_if(outputs.has(at.row, at.column), sum, given[at.row][at.out][at.column], input);
     });
     if constexpr (Layer::BIAS) {
       unroll<Patch::ROWS, Patch::OUTS, Patch::COLUMNS>([&](int row, int out, int column) {
