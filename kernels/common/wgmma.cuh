@@ -67,7 +67,12 @@ __device__ inline void grow_registers() {
 template <int COLUMNS>
 __device__ inline void wgmma(float (&sums)[COLUMNS / 2], const float (&left)[4], unsigned long long right) {
   static_assert(COLUMNS % 16 == 0, "only multiples of 16 columns are spelled out here");
-  static_assert(COLUMNS <= 128 || COLUMNS == 256, "past 128 columns, only 256 is spelled out here");
+  static_assert(COLUMNS <= 256, "no instruction is wider");
+  if constexpr (128 < COLUMNS && COLUMNS < 256) {  // as two narrower instructions
+    constexpr int FIRST = COLUMNS / 32 * 16, REST = COLUMNS - FIRST;
+    wgmma<FIRST>(reinterpret_cast<float(&)[FIRST / 2]>(sums), left, right);
+    wgmma<REST>(reinterpret_cast<float(&)[REST / 2]>(sums[FIRST / 2]), left, right + FIRST / 8 * 256 / 16);
+  }
   WGMMA(16, NAMES_8, "{%8, %9, %10, %11}, %12", SUMS_8(0));
   WGMMA(32, NAMES_16, "{%16, %17, %18, %19}, %20", SUMS_16(0));
   WGMMA(48, NAMES_24, "{%24, %25, %26, %27}, %28", SUMS_16(0), SUMS_8(16));

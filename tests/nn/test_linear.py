@@ -39,8 +39,9 @@ def test_three_split_products_reach_fp32(default):
 def test_a_shallow_product_with_no_gradient_is_never_stored(training, scale_shape, momentum, device, monkeypatch):
     monkeypatch.setattr(recomputed, "_CACHED_VALUES", 0)
     layer = layer_of(8, 260, scale_shape, momentum=momentum).train(training)
+    x = torch.randn(1201, device=device)[1:].view(150, 8)  # not aligned
     with torch.no_grad():
-        log = assert_matches_pytorch(layer, torch.randn(150, 8), Target(device, "wgmma"), 2 * TF32, backward=False)
+        log = assert_matches_pytorch(layer, x, Target(device, "wgmma"), 2 * TF32, backward=False)
     assert kernels_in(log)[-1] == "linear_normalized" and ("linear_moments" in kernels_in(log)) == training
 
 
