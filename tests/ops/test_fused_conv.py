@@ -28,6 +28,7 @@ class Case(NamedTuple):
     channels_last: bool = False
     adds_input: bool = False
     bias: float = 0.0  # its mean
+    has_bias: bool = True
 
     @property
     def geometry(self):
@@ -77,6 +78,7 @@ def check(case, target, weight_gradient=True):
     layout, shape = launches.layout(case.channels_last), geometry.output_shape(case.x, case.weight)
     x, dy, residual = (torch.randn(s, device=device).to(memory_format=layout) for s in (case.x, shape, shape))
     weight, bias = torch.randn(case.weight, device=device), torch.randn(shape[1], device=device) + case.bias
+    bias = bias if case.has_bias else None
     weight /= weight[0].numel() ** 0.5
     residual = x if case.adds_input else residual if chain.has(case.after, "add") else None
     before, after = running_stats(case.before, case.x[1], device), running_stats(case.after, shape[1], device)
@@ -90,7 +92,9 @@ def check(case, target, weight_gradient=True):
     exact_weight = weight.double().requires_grad_()
     padded = functional.pad(exactly(case.before, x.double(), before), case.padding[: 2 * rank])
     convolve = functional.conv1d if rank == 1 else functional.conv2d
-    raw = convolve(padded, exact_weight, bias.double(), case.stride, 0, case.dilation, geometry.groups)
+    raw = convolve(
+        padded, exact_weight, None if bias is None else bias.double(), case.stride, 0, case.dilation, geometry.groups
+    )
     expected = exactly(case.after, raw, after, None if residual is None else residual.double())
     assert_close(y.double() - case.bias, expected - case.bias, 2 * target.tolerance)
     assert batches.item() == 3 + (partials is not None)
@@ -137,7 +141,7 @@ def test_the_producer_applies_a_prologue_that_many_taps_share(channels_last, dev
     "case",
     [
         Case((1, 136, 2, 3), (20, 136, 2, 1), "norm relu", "norm add relu", (0, 0, 1, 0), channels_last=True),
-        Case((1, 40, 520), (8, 40, 1)),
+        Case((1, 40, 520), (8, 40, 1), has_bias=False),
     ],
     ids=["no other wave", "after a whole wave"],
 )
@@ -168,7 +172,7 @@ def cases(draw, most_channels, most_size):
     padding = (dilation * (taps // 2),) * 2 * rank + (0, 0) * (2 - rank)
     weight = (inputs if adds_input else outputs, inputs // groups, *[taps] * rank)
     x, channels_last = (draw(st.integers(2, 3)), inputs, *size), rank == 2 and draw(st.booleans())
-    return Case(x, weight, before, after, padding, stride, dilation, channels_last, adds_input)
+    return Case(x, weight, before, after, padding, stride, dilation, channels_last, adds_input, 0, draw(st.booleans()))
 
 
 @pytest.mark.gpu

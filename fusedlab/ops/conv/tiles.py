@@ -95,7 +95,8 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
         sizes = sliding  # a long filter leaves no room for the widest tiles
     columns = cheapest_columns(layer, [columns for columns, _ in sizes])
     usual = estimate(*next(size for size in sizes if size[0] == columns), may_share=False)
-    best = min(estimate(*size, may_share) for size in sizes for may_share in (False, True))
+    choices = [estimate(*size, may_share) for size in sizes for may_share in (False, True)]
+    best = min(choices, key=lambda choice: choice.cycles)  # of equals the widest, which stages the fewest inputs
     chosen = best if best.cycles < _CLEARLY_QUICKER * usual.cycles else usual
     tile = staged(layer, chosen.columns, chosen.slabs, split)
     return tile._replace(edit_lag=_edit_lag(layer, tile), shares=chosen.shares)

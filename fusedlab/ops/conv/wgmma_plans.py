@@ -20,6 +20,7 @@ _THREADS = 256
 _STRIP = 16  # columns, of library/conv/wgmma_finish.cu
 _PIPELINE_THREADS = 3 * 128  # a producer warpgroup and two consumers
 _NARROW = 48  # output channels: so few products cannot hide the masks' arithmetic
+_FEW_SPARE = 1.01  # times the positions, which even a wide layer's masks outweigh
 _FEWEST_BUSY = 0.9  # of the blocks, once each keeps to its own columns for their moments. Else a second pass is cheaper
 
 
@@ -30,8 +31,7 @@ class _LastWave(ctypes.Structure):
 
 
 def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, split: bool) -> Convolve:
-    narrow = layer.is_stem or layer.out_channels <= _NARROW
-    shape = ConvShape(sizes, layer.x, zeros=narrow and not layer.before)
+    shape = _shape(layer, sizes)
     aligned = (layer.in_channels if layer.channels_last else sizes.width) % 4 == 0
     tile = tiles.forward_tile(layer, shape.positions, card.multiprocessors, split, aligned)
     column_tiles, wave = layer.column_tiles(tile.columns), card.multiprocessors
@@ -55,15 +55,22 @@ def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, s
         packed, before, after = packed_with_tables(pack, given)
         partials = empty(given.x, (layer.groups * layer.out_channels, parts, 4)) if layer.moments else None
         shares = empty(given.x, (shared * last_wave.shares, tile.columns * tile.positions)) if shared else None
-        results = given.bias, after, given.residual, given.y, partials, shares
-        multiply(given.x, packed, before, *results, given.batches, shape, last_wave, parts)
+        results = given.bias, after, given.residual, given.y, partials
+        multiply(given.x, packed, before, *results, shares, given.batches, shape, last_wave, parts)
         if shared:
             file, grid = "library/conv/wgmma_finish.cu", (shared, tile.columns // _STRIP)
             finish = launcher(file, "finish_shares<Layer, Tile>", grid, _THREADS, types=tile.types(layer))
-            finish(*results, shape, last_wave, parts)
+            finish(shares, *results, shape, last_wave, parts)
         return partials
 
     return run
+
+
+def _shape(layer: Layer, sizes: Sizes) -> ConvShape:
+    """Spare positions after each row take the place of masks, where those cost much or the positions little."""
+    masked, spaced = ConvShape(sizes, layer.x), ConvShape(sizes, layer.x, zeros=not layer.before)
+    narrow = layer.is_stem or layer.out_channels <= _NARROW
+    return spaced if narrow or spaced.positions <= _FEW_SPARE * masked.positions else masked
 
 
 def packed_with_tables(pack: Pack, given: Operands) -> tuple[Tensor, Tensor | None, Tensor | None]:

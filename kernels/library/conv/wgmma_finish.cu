@@ -6,8 +6,8 @@
 
 template <class Layer, class Tile>
 __global__ void __launch_bounds__(CONSUMERS * WARPGROUP)
-    finish_shares(const float* bias, const Coefficients* after, const float* residual, float* y, Moments* partials,
-                  const float* shares, ConvShape shape, LastWave last_wave, int parts) {
+    finish_shares(const float* shares, const float* bias, const Coefficients* after, const float* residual, float* y,
+                  Moments* partials, ConvShape shape, LastWave last_wave, int parts) {
   wait_for_prior_grid();
   constexpr int STRIP = 16;
   using Product = WarpgroupProduct<Tile::SLABS, STRIP>;
