@@ -36,11 +36,12 @@ _TAPS_IN_A_PASS = 3, 7  # that PyTorch's depthwise kernels get through: in the u
 _NORM_PASSES = 5  # of an eager BatchNorm and its activation
 _WAVE = 132 * 256 * 128  # outputs: a tile for each multiprocessor
 _NARROW = 8  # channels
-_LEAST_GAIN = 5.0  # microseconds for each product, since Python takes longer to launch ours than Inductor's
+_LEAST_GAIN = 5.0  # microseconds for each product, against Inductor: the estimates are no closer than that
 # Microseconds of Python for each product: of an eager convolution, and of a compiled one with its BatchNorm.
 _EAGER_CALLS, _COMPILED_CALLS = 40.0, 130.0
 _TOO_SMALL = "it is so small that the time to launch it counts for more than its kernels"
-_TOO_LITTLE = "our kernels would save less time than it takes to launch them"
+_TOO_LITTLE = "our kernels would save too little time to be sure of a gain"
+_TOO_SHORT = "after a convolution of PyTorch's it would cost Python more time than it saves the GPU"
 _USUAL_SIZE = 256
 
 
@@ -120,7 +121,7 @@ def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
         of_convs[place] = _conv_skip_reason(conv, bool(_kinds([*prologue, *epilogue])), saved, setting)
     for before, place in itertools.pairwise(ends[1:-1]):
         if of_convs[before] and not of_convs[place] and _slows_python(run[before + 1 : place], run[place], setting):
-            of_convs[place] = _TOO_LITTLE
+            of_convs[place] = _TOO_SHORT
     reasons = [of_convs.get(place) for place in range(len(run))]
     for before, after in itertools.pairwise(ends):  # the links between two convolutions go with either that is taken
         links, beside = run[before + 1 : after], [of_convs[place] for place in (before, after) if place in of_convs]
