@@ -41,7 +41,7 @@ SIGNATURES = {
 }
 COMMANDS = {
     "autograder": "file --course --lessons --visibility --board --timeout",
-    "bench": "rows --out --repeats --sweep --show --recorded",
+    "bench": "rows --out --repeats --sweep --networks --show --recorded",
     "book": "folder --course --lessons --solutions",
     "calibrate": "name --out",
     "check-course": "folder --lessons --solutions --mutants",
