@@ -4,6 +4,7 @@ Calling a link does what PyTorch would. `run` does the same for a whole line of 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -48,7 +49,8 @@ class BatchNorm(NamedTuple):
         return functional.batch_norm(x, *self[:7])
 
 
-class Add(NamedTuple):
+@dataclass(slots=True)  # it is made on every call, and a NamedTuple takes twice as long
+class Add:
     residual: Tensor
     in_place: bool = False  # as `+=`, which keeps the type of its left side
 

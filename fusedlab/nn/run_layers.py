@@ -42,13 +42,13 @@ def run_layers(x: Tensor, layers: Sequence[Layer], precision: str | None = None)
                 tensors.append(layer.residual)
         elif kind is MaxPool:
             steps.append(("pool", tuple(layer)))
-        elif "forward" in layer.__dict__ or may_have_hooks(layer):
+        elif "forward" in (own := layer.__dict__) or may_have_hooks(layer):
             break
         elif kind in _WITHOUT_SETTINGS:
             steps.append(_WITHOUT_SETTINGS[kind])
         elif kind in _CONVS:
             tensors += weight_and_bias(layer)
-            steps.append(("conv", read_conv(layer), precision or layer.__dict__.get("precision")))
+            steps.append(("conv", read_conv(layer), precision or own.get("precision")))
         elif kind in RANKS:
             state = read_norm(layer)
             tensors += state[:5]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar, cast, get_origin
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.utils.flop_counter import register_flop_formula
 
 from fusedlab.ops.replay import replayed
@@ -78,7 +79,7 @@ def _with_tuples(run: Callable[..., Any], function: Callable[..., Any]) -> Calla
 def needs_dispatcher(first: Tensor) -> bool:
     """Whether a tracer, a dispatch mode or a tensor subclass must see each operator that is called on this tensor."""
     return bool(
-        torch.compiler.is_compiling()
+        is_dynamo_compiling()  # every other tracer brings a dispatch mode or a subclass
         or type(first) not in PLAIN_TENSORS
         or dispatch_modes()
         or is_jit_tracing()

@@ -123,16 +123,20 @@ class Function:
         `dependent` asks for a programmatic dependent launch: the kernel may start before the previous one ends.
         """
         with contextlib.nullcontext() if is_current(self._index) else made_current(self._index):
-            self.start(shape, current_stream(self._index), packed, dependent)
+            self.start(self.configured(shape, current_stream(self._index), dependent), packed)
 
-    def start(self, shape: tuple[int, ...], stream: int, packed: bytes, dependent: bool) -> None:
+    def configured(self, shape: tuple[int, ...], stream: int, dependent: bool) -> Any:
+        return _configuration(shape, stream, dependent and self._has_dependent_launch)
+
+    def start(self, configuration: Any, packed: bytes) -> None:
         """`launch`, for a caller that has made the GPU current."""
-        configuration = _configuration(shape, stream, dependent and self._has_dependent_launch)
         with self._buffer_lock:
             self._buffer.raw = packed
             (status,) = driver.cuLaunchKernelEx(configuration, self._handle, self._pointers_address, 0)
         if status:
-            raise KernelError("launch", f"{self._name} did not start: {self._why(status, shape[3:6], shape[6])}")
+            block = configuration.blockDimX, configuration.blockDimY, configuration.blockDimZ
+            why = self._why(status, block, configuration.sharedMemBytes)
+            raise KernelError("launch", f"{self._name} did not start: {why}")
 
     def variable(self, symbol: str) -> tuple[int, int] | None:
         """The address and size of a `__constant__` or `__device__` variable, unless the assembler dropped it."""

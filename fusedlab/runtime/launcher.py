@@ -51,6 +51,8 @@ class CapturedLaunch:
             self._rest = values[len(pointers) :]
         else:
             self._function, arguments = launcher.kernel._loaded(self.index)
+            self._name = launcher.kernel.name
+            self._latest: tuple[int | None, Any] = None, None  # a stream, and the launch's configuration for it
             self._pack = struct.Struct(f"<{len(pointers)}Q").pack
             self._packed_rest = arguments.pack_unchecked(values)[8 * len(pointers) :]
 
@@ -59,9 +61,11 @@ class CapturedLaunch:
         self._launcher(*(shape and tensor.as_strided(*shape) for tensor, shape in picked), *self._rest)
 
     def start(self, stream: int, addresses: Sequence[int]) -> None:
-        packed = self._pack(*self._pick(addresses)) + self._packed_rest
-        self._function.start(self._launcher.shape, stream, packed, True)
-        context.note_launch(self._launcher.kernel.name, None)
+        known, configuration = self._latest
+        if known != stream:
+            self._latest = stream, (configuration := self._function.configured(self._launcher.shape, stream, True))
+        self._function.start(configuration, self._pack(*self._pick(addresses)) + self._packed_rest)
+        context.note_launch(self._name, None)
 
 
 class CapturedLaunches:
