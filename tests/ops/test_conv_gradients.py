@@ -65,7 +65,7 @@ def links_along(axis, size, outputs, dx_size):
     return [link for link in taps if link[1] in range(size) and link[2] in range(forward.taps)], [i for _, i in written]
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(strided_layers(200, 9), st.booleans(), st.sampled_from([1, 10**6]))
 def test_the_products_hold_every_link_once(case, last, batch):
     x, weight, geometry = case

@@ -10,7 +10,7 @@ from fusedlab.ops.conv import direct_plans, gradient_plans, mma_plans, phases, t
 from fusedlab.ops.conv.geometry import Layer, Sizes
 from fusedlab.ops.conv.launches import describe, memory_of, plan, weight_memory
 from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient
-from fusedlab.ops.conv.tiers import convolution_tier, input_gradient_tier
+from fusedlab.ops.conv.tiers import input_gradient_tier, weight_gradient_tier
 from fusedlab.ops.layout import is_channels_last, layout
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS, ceil_div, launcher
@@ -56,7 +56,7 @@ def conv_weight_gradient(
     last, card = is_channels_last(x, weight), card_of(x)
     layer, sizes, _ = describe(x.shape, weight.shape, tuple(geometry), last)
     layer = layer._replace(before=before, bias=for_bias)
-    compute = _weight_gradient_plan(layer, sizes, convolution_tier(layer, card, precision), card)
+    compute = _weight_gradient_plan(layer, sizes, weight_gradient_tier(layer, card, precision), card)
     dweight, dbias = compute(memory_of(x, last), memory_of(dy, last), table)
     if dbias is None:
         dbias = conv_bias_gradient(dy) if for_bias else empty(x, [0])

@@ -95,7 +95,8 @@ class OutputGradients {
   // It also sums dy, for the bias's gradient.
   __device__ void finish(Values& values) {
     const auto [own_term, own_column] = own_square();
-    const int from = LAST ? landing(own_column / LINE * LINE + own_term, own_column % LINE) : landing(own_column, own_term);
+    const int block = own_column / LINE * LINE;
+    const int from = LAST ? landing(block + own_term, own_column - block) : landing(own_column, own_term);
     const int to = swizzled_index<Tile::COLUMNS>(own_term, own_column);
 #pragma unroll 1
     for (int term = 0; term < Tile::POSITIONS; term += LINE) {
@@ -105,7 +106,9 @@ class OutputGradients {
         float* lines = &values[term * TERM_FLOATS + pass * COLUMNS_AT_ONCE * LINE];
         Vector<PIECE> square[PIECE];
 #pragma unroll
-        for (int line = 0; line < PIECE; ++line) square[line] = load<PIECE>(&lines[(LAST ? from : from ^ line * PIECE) + line * LINE]);
+        for (int line = 0; line < PIECE; ++line) {
+          square[line] = load<PIECE>(&lines[(LAST ? from : from ^ line * PIECE) + line * LINE]);
+        }
         if constexpr (LAST) __syncwarp();  // its place is where the mirror square has landed
 #pragma unroll
         for (int column = 0; column < PIECE; ++column) {

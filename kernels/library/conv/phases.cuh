@@ -5,6 +5,9 @@
 // the output channels of one product, whose store interleaves them again (a pixel shuffle). That also fills a tile
 // where the channels alone would not, as in the gradient of an RGB image.
 //
+// A phase with fewer taps than the others of its product gets zeros for the rest. So a NaN or an infinity in dy may
+// reach a few more neighbours than it must.
+//
 // Only two things are new to a kernel: where a weight comes from, and where a sum goes.
 #pragma once
 
@@ -48,7 +51,7 @@ struct PhasedChannel {
   __device__ int phase_x() const { return phase() % X::PHASES; }
 };
 
-// A weight of any layer. A phase with fewer taps than the others of its product gets zeros for the rest.
+// A weight of any layer, or 0 if a phase lacks that tap.
 template <class Layer>
 __device__ inline float weight_of(const float* weight, WeightLayout weights, int group, int out, int in, int y, int x) {
   if constexpr (HAS_PHASES<Layer>) {
@@ -69,7 +72,8 @@ __device__ inline void store_phases(float* dx, ConvShape shape, Pixel pixel, int
   const Phased phased{unsigned(out)};
   const int y = Layer::Y::target(pixel.y, phased.phase_y());
   const int x = Layer::X::target(pixel.x, phased.phase_x());
-  const bool inside = (Layer::Y::WHOLE || unsigned(y) < shape.dx_height) & (Layer::X::WHOLE || unsigned(x) < shape.dx_width);
+  const bool in_rows = Layer::Y::WHOLE || unsigned(y) < shape.dx_height;
+  const bool inside = in_rows & (Layer::X::WHOLE || unsigned(x) < shape.dx_width);
   const Layout<Layer::GROUPS * Phased::CHANNELS, Layer::CHANNELS_LAST> layout{shape.dx_height, shape.dx_width};
   if (inside) store(dx + layout.offset({pixel.image, y, x}, group * Phased::CHANNELS + phased.channel()), sums);
 }

@@ -105,15 +105,15 @@ class WgmmaWeightGradient {
     }
   }
 
-  // A warp mostly holds one tap of 8 neighbouring channels. In a weight they are a whole filter apart, and each store would
-  // touch 32 sectors. So a share keeps ABREAST channels side by side, and add_shares.cu transposes them with the taps.
+  // A warp mostly holds one tap of 8 neighbouring channels. In a weight they are a whole filter apart, and each store
+  // would touch 32 sectors. So a share keeps ABREAST channels side by side, and add_shares.cu puts them in order.
   __device__ void store(float* partials, int share, Rows rows, Columns columns) {
     constexpr int TAPS = Layer::Y::TAPS * Layer::X::TAPS;
-    constexpr long long FILTER = Layer::IN_CHANNELS * TAPS;
+    constexpr long long FILTER = Layer::IN_CHANNELS * TAPS, FILTERS = Layer::GROUPS * Layer::OUT_CHANNELS;
     const auto step = rows.step();
     int quad = threadIdx.x / 4;
     keep(quad);  // so that the rows are found anew, not held all through the main loop
-    float* filters = partials + (1ll * share * Layer::GROUPS * Layer::OUT_CHANNELS + columns.channel(own_pair())) * FILTER;
+    float* filters = partials + (share * FILTERS + columns.channel(own_pair())) * FILTER;
 #pragma unroll
     for (int own = 0; own < Product::OWN_ROWS; ++own) {
       const Row row = own_row(own, quad);
@@ -123,7 +123,8 @@ class WgmmaWeightGradient {
       float* target = filters + (channel / Tile::ABREAST * TAPS + tap) * Tile::ABREAST + channel % Tile::ABREAST;
 #pragma unroll
       for (int index = 0; index < Product::OWN_COLUMNS; ++index) {
-        if (columns.has(own_pair() + column_offset(index))) target[column_offset(index) * FILTER] = product.at(own, index);
+        const int ahead = column_offset(index);
+        if (columns.has(own_pair() + ahead)) target[ahead * FILTER] = product.at(own, index);
       }
     }
   }
