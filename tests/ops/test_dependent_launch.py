@@ -7,7 +7,7 @@ import torch
 from support.cases import EVERYTHING, case, step
 
 import fusedlab
-from fusedlab.nn import BatchNorm1d, Conv1d, DilatedResidualBlock, LinearScaleBatchNorm
+from fusedlab.nn import BatchNorm1d, Conv1d, Conv2d, DilatedResidualBlock, LinearScaleBatchNorm
 from fusedlab.ops import replay
 from fusedlab.ops.batchnorm.pooling import Pool
 from fusedlab.ops.batchnorm.pooling_op import apply_chain_and_pool
@@ -34,6 +34,11 @@ def call_every_kind_of_layer():
         module, _, x = case(name, "cpu")
         with fusedlab.tier("fp32"):
             step(module.eval(), x)
+    with fusedlab.tier("wmma"):
+        step(Conv1d(8, 8, 1), torch.empty(3, 8, 12))
+    with fusedlab.tier("wgmma"):
+        step(Conv1d(4096, 16, 1, stride=2), torch.empty(1, 4096, 9))  # so deep that blocks share a tile
+        step(Conv2d(64, 4096, 1, stride=4), torch.empty(1, 64, 64, 64))  # most of its input gradient is zero
     step(Conv1d(4, 4, 3, groups=4), torch.empty(3, 4, 12))
     step(BatchNorm1d(4), torch.empty(3, 4, 12))
     apply_chain_and_pool(torch.empty(2, 3, 202, requires_grad=True), "silu", None, Pool(1, 2, 1, 3)).sum().backward()
