@@ -221,12 +221,6 @@ def pointwise(
     return launches.pointwise(x, None, residual, table, chain)
 
 
-_as_pointwise = as_result_of("pointwise", Gradient(_save_chain, _chain_backward))
-
-
-def apply_chain(
-    x: Tensor, chain: str, norm: Norm | None = None, residual: Tensor | None = None, result: Tensor | None = None
-) -> Tensor:
-    """`result` comes from a caller that has launched the kernel itself and wants only the gradient."""
-    arguments: tuple[Any, ...] = x, residual, *(norm or NO_NORM), chain
-    return pointwise(*arguments) if result is None else _as_pointwise(result, *arguments)
+def apply_chain(x: Tensor, chain: str, norm: Norm | None = None, residual: Tensor | None = None) -> Tensor:
+    table, weight, bias, from_batch, eps = norm or NO_NORM
+    return pointwise(x, residual, table, weight, bias, from_batch, eps, chain)
