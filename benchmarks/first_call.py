@@ -51,7 +51,7 @@ def kernels_of(workload: Workload) -> list[Kernel]:
     """Goes through the row's call at full size, with every launch left out."""
     _launched.clear()
     module = workload.module("cpu")
-    module = fusedlab.fuse(module) if workload.mode == "network" else module
+    module = fusedlab.fuse(module) if workload.route != "modules" else module
     x = torch.empty(workload.shape, memory_format=workload.layout, requires_grad=workload.mode == "step")
     with mock.patch.object(Launcher, "__call__", only_noted), as_on_an_h200(), switches(workload):
         with torch.set_grad_enabled(workload.mode in ("step", "network")):

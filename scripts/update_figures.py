@@ -1,46 +1,34 @@
-"""Draws the recorded run, and writes it and the sweep between the markers of the README and docs/performance.md."""
+"""Draws the recorded run, and writes every recorded table between the markers of the README and the docs."""
 
 import re
 import statistics
-from collections.abc import Callable
 from pathlib import Path
 
 from fusedlab.bench import report, results
-from fusedlab.bench.sweep import neighbours
-from fusedlab.bench.workloads import Workload
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs" / "performance.md")
-SWEEP = ROOT / "benchmarks" / "sweep.json"
-HEADLINES = ("B1-eval", "B1-train", "B1-step", "C1", "C1-step", "C1-wmma", "L1", "T1")
-GROUPS: dict[str, Callable[[Workload], bool]] = {
-    "all": lambda each: True,
-    "residual blocks": lambda each: each.work.startswith("residual block"),
-    "conv2d": lambda each: each.work.startswith("conv2d"),
-    "BatchNorm1d": lambda each: each.work.startswith("BatchNorm1d"),
-    "an odd last size": lambda each: each.shape[-1] % 2 == 1,
-    "batch 1": lambda each: each.shape[0] == 1,
-    "3 input channels": lambda each: each.shape[1] == 3,
-    "48 or 200 input channels": lambda each: each.shape[1] in (48, 200),
-    "stride 2": lambda each: "stride 2" in each.work,
-    "channels_last": lambda each: each.channels_last,
-}
+SWEEP, NETWORKS = ROOT / "benchmarks" / "sweep.json", ROOT / "benchmarks" / "networks.json"
+HEADLINES = ("B1-eval", "B1-step", "C1", "C1-step", "C1-wmma", "E2-step", "L1", "T1", "T3")
 
 
 def by_group(sweep: results.Results) -> report.Table:
-    rows = {row.id: row for row in sweep.rows}
-    table = [["shapes", "count", "wrong or fell back", "geometric mean", "slower than the peer", "lowest"]]
-    for name, belongs in GROUPS.items():
-        group = [rows[each.id] for each in neighbours() if belongs(each)]
-        speedups = [row.speedup for row in group if not row.objection]
-        mean, losses = statistics.geometric_mean(speedups), sum(speedup < 1 for speedup in speedups)
-        figures = len(group), len(group) - len(speedups), f"{mean:.2f}×", losses, f"{min(speedups):.2f}×"
-        table.append([name, *map(str, figures)])
+    """A row's work begins with its kind."""
+    kinds = dict.fromkeys(row.work.partition(",")[0] for row in sweep.rows)
+    groups = {"all": sweep.rows} | {kind: [r for r in sweep.rows if r.work.startswith(f"{kind},")] for kind in kinds}
+    groups["channels_last"] = [row for row in sweep.rows if "channels_last" in row.work]
+    table = [["shapes", "count", "wrong or fell back", "forward: mean", "lowest", "step: mean", "lowest", "losses"]]
+    for name, rows in groups.items():
+        counted = [row for row in rows if not row.objection]
+        halves = ([row.speedup for row in counted if row.id.endswith("-step") == step] for step in (False, True))
+        speeds = [f"{figure:.2f}×" for half in halves for figure in (statistics.geometric_mean(half), min(half))]
+        losses = sum(row.speedup < 1 for row in counted)
+        table.append([name, str(len(rows) // 2), str(len(rows) - len(counted)), *speeds, str(losses)])
     return table
 
 
 def updated(page: str) -> str:
-    run, sweep = results.load(), results.load(SWEEP)
+    run, sweep, networks = results.load(), results.load(SWEEP), results.load(NETWORKS)
 
     def captioned(source: results.Results, table: report.Table) -> str:
         return f"Measured on {source.provenance}.\n\n{report.markdown(table)}"
@@ -49,6 +37,8 @@ def updated(page: str) -> str:
         "headlines": captioned(run, report.speed([row for row in run.rows if row.id in HEADLINES])),
         "speed": captioned(run, report.speed(run.rows)),
         "details": report.markdown(report.details(run.rows)),
+        "networks": captioned(networks, report.shares([*run.rows, *networks.rows])),
+        "asides": report.markdown(report.asides([*run.rows, *networks.rows])),
         "sweep": captioned(sweep, by_group(sweep)),
         "slowest": report.markdown(report.speed(sorted(sweep.rows, key=lambda row: row.speedup)[:5])),
     }
@@ -60,7 +50,7 @@ def draw(path: Path) -> None:
     from matplotlib.figure import Figure
 
     run = results.load()
-    figure = Figure(figsize=(10, 2.7), layout="constrained")  # low enough for the README's first screen
+    figure = Figure(figsize=(13, 3.2), layout="constrained")  # low enough for the README's first screen
     axes = figure.subplots()
     names = [row.id.replace("-", "\n") for row in run.rows]
     for label, colour, wins in (("faster", "#0072B2", True), ("slower", "#B35900", False)):
@@ -68,9 +58,9 @@ def draw(path: Path) -> None:
         if speedups:
             axes.bar(list(speedups), list(speedups.values()), color=colour, label=label)
     for place, row in enumerate(run.rows):
-        axes.text(place, 0.1, f"{row.speedup:.2f}×", color="white", fontsize=9, horizontalalignment="center")
+        axes.text(place, 0.1, f"{row.speedup:.2f}", color="white", fontsize=9, horizontalalignment="center")
     axes.axhline(1, color="0.5", linewidth=1, zorder=0)
-    axes.set_xticks(range(len(names)), names, fontsize=9)
+    axes.set_xticks(range(len(names)), names, fontsize=8.5)
     axes.set(ylabel="speed-up", xlim=(-0.6, len(names) - 0.4))
     axes.set_title(f"Against the faster of PyTorch eager and torch.compile. {run.provenance}", fontsize=10)
     axes.legend(loc="upper right", ncols=2, frameon=False)

@@ -114,7 +114,8 @@ _T2 = "a dilated ECG network after `fuse`, 64×12×5000: a training step with Ad
 _E2 = _fused("E2-eval", "ResNet's basic block", partial(networks.BasicBlock, 128, 128), (128, 128, 28, 28), 1.3, 141)
 _E3 = _fused("E3-eval", "conv1d (k=7, d=4) → BatchNorm → ReLU", _conv_norm_relu, (64, 128, 2500), 1.9, 87)
 _E4 = _fused("E4-train", "BatchNorm → LeakyReLU → conv1d (k=11, d=4)", _norm_leaky_conv, (32, 32, 15000), 2.5, 45)
-_W2 = _step("W2", (128, 256, 14, 14), 256, 3, 1, 0.6, 276)
+# The WMMA tier's targets stand for 190 and 130 TFLOP/s, and its floors are at the rate of `mma.sync`.
+_W2 = _step("W2", (128, 256, 14, 14), 256, 3, 1, 0.64, 276)
 _K4 = "depthwise conv2d, 8×64×512×512, 3×3, forward and backward"
 _DEPTHWISE = partial(Conv2d, 64, 64, 3, padding=1, groups=64, bias=False)
 _NEVER_SLOWER = 0.97
@@ -127,7 +128,7 @@ WORKLOADS = (
     replace(_B2, id="B2-train", work="B2, training forward", mode="train", target=2.7, floor=45),
     replace(_B3, work=f"{_B3.work}: wall time, against eager", wall_calls=100, compiled_peer=False),
     _C1,
-    replace(_C1, id="C1-wmma", work="C1, held to the WMMA tier", tier="wmma", target=0.6, floor=2400),
+    replace(_C1, id="C1-wmma", work="C1, held to the WMMA tier", tier="wmma", target=0.9, floor=1809),
     replace(_C1, id="C1-step", work="C1, forward and backward", mode="step", target=1.7, floor=4160),
     _C2,
     replace(_C2, id="C2-nhwc", work="C2, channels_last", channels_last=True, target=1.0),

@@ -15,7 +15,7 @@ def bench(
     rows: Annotated[list[str] | None, typer.Argument(help="Such as B1-eval or C1.", show_default="all")] = None,
     out: Annotated[Path | None, typer.Option(help="A new JSON file.", show_default="bench-DATE-TIME.json")] = None,
     repeats: Annotated[int, typer.Option(min=20, max=10_000, help="Timed calls of each contender.")] = 30,
-    sweep: Annotated[bool, typer.Option("--sweep", help="Time 100 shapes around the rows, in their place.")] = False,
+    sweep: Annotated[bool, typer.Option("--sweep", help="Time 100 other shapes, forward and as a step.")] = False,
     networks: Annotated[bool, typer.Option("--networks", help="Time six whole networks, in their place.")] = False,
     show: Annotated[Path | None, typer.Option(dir_okay=False, help="Print a saved run, and time nothing.")] = None,
     recorded: Annotated[bool, typer.Option("--recorded", help="Print the run in the docs, and time nothing.")] = False,

@@ -51,7 +51,7 @@ def test_nan_is_an_infinite_error():
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("", "Expecting value"), ("[]", "indices"), ('{"format": 2}', "its format is 2"), ('{"format": 1}', "is missing")],
+    [("", "Expecting value"), ("[]", "indices"), ('{"format": 3}', "its format is 3"), ('{"format": 1}', "is missing")],
 )
 def test_another_file_is_refused(text, words, tmp_path):
     (tmp_path / "other.json").write_text(text)
