@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
-WORKERS = ["-n", str(min(os.cpu_count() or 2, 8))]
+WORKERS = ["-n", str(min(os.cpu_count() or 2, 14))]
 WITHOUT_PACKAGING = ["--ignore=tests/docs", "--ignore=tests/install"]  # even collecting them needs Sphinx and hatchling
 TOOLS = {
     "memcheck": ["--report-api-errors", "no"],  # cuda-bindings asks the driver for functions that it may not have
@@ -26,8 +26,12 @@ TOOLS = {
     "initcheck": ["--check-api-memory-access", "no"],  # PyTorch's `unfold` copies an empty tensor as it resizes it
 }
 KERNEL_TESTS = {
-    "conv": ["tests/nn/test_conv.py"],
-    "fused": ["tests/nn/test_batchnorm.py", "tests/nn/test_block.py", "tests/nn/test_linear.py"],
+    "conv": ["tests/nn/test_conv.py", *(f"tests/ops/test_{name}.py" for name in ("conv_gradients", "direct", "mma"))],
+    "chains": [
+        "tests/nn/test_run.py",
+        *(f"tests/ops/test_{name}.py" for name in ("fused_conv", "pointwise", "pooling")),
+    ],
+    "fused": [f"tests/nn/test_{name}.py" for name in ("batchnorm", "batchnorm2d", "block", "linear")],
     "lessons": ["tests/course/test_exercises.py"],
 }
 
@@ -37,7 +41,12 @@ def commands(part: str) -> dict[str, list[str]]:
         return {part: [*PYTEST, *WORKERS, *WITHOUT_PACKAGING, "-m", "gpu", "-rfEP", "--durations=8"]}
     if part == "notebooks":
         return {part: [*PYTEST, *WORKERS, "--dist", "loadscope", "--nbval", "notebooks"]}
-    small = ["-m", "gpu", "-k", "not large and not bit_for_bit"]  # racecheck takes minutes over the others
+    small = [
+        "-m",
+        "gpu",
+        "-k",
+        "not (large or bit_for_bit or any_ or more_elements or compile)",
+    ]  # racecheck takes minutes over the others
     return {
         f"{tool}-{name}": [
             "compute-sanitizer",

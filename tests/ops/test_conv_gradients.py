@@ -98,6 +98,33 @@ def test_any_large_strided_layer(tier, case, last):
     check(Target("cuda", tier), *case, last)
 
 
+def check_far_values(target, x, weight, geometry, last):
+    """The reference is one product for each tap, since a library's may multiply zeros too."""
+    dy, x, weight = operands(x, weight, geometry, last, target.device)
+    dy[0, -1, dy.shape[2] // 2, dy.shape[3] // 2], dy[-1, 0, 0, 0] = torch.nan, torch.inf
+    with target.running():
+        found = gradient_launches.conv_input_gradient(dy, x, weight, geometry, "conv").cpu()
+    padded = functional.pad(leaf := x.cpu().double().requires_grad_(), geometry[5:])
+    patches = functional.unfold(padded, weight.shape[2:], geometry[3:5], 0, geometry[1:3])
+    filters = weight.cpu().double().view(geometry.groups, -1, *weight.shape[1:]).flatten(2)
+    y = filters @ patches.unflatten(1, (geometry.groups, -1))
+    (exact,) = torch.autograd.grad(y, leaf, dy.cpu().double().reshape(y.shape))
+    torch.testing.assert_close(found.double(), exact, atol=0.03 * len(weight) ** 0.5, rtol=0.01, equal_nan=True)
+
+
+@pytest.mark.parametrize(("tier", "last"), [("wgmma", False), ("fp32", True)])
+def test_a_nan_or_an_infinity_in_dy_reaches_only_what_it_should(tier, last, device):
+    check_far_values(Target(device, tier), (2, 4, 6, 7), (6, 2, 3, 3), Geometry(2, 2, 2, 1, 1, 1, 1, 1, 1), last)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tier", [None, "wmma"])
+@settings(max_examples=6)
+@given(strided_layers(40, 20), st.booleans())
+def test_a_nan_or_an_infinity_in_any_strided_layers_dy(tier, case, last):
+    check_far_values(Target("cuda", tier), *case, last)
+
+
 def test_phases_in_products_of_their_own_and_phases_with_no_taps(device, monkeypatch):
     monkeypatch.setattr(phases, "_LAUNCH_COST", 0)
     monkeypatch.setattr(phases, "_CLEARING_COST", 0)

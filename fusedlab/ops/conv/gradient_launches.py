@@ -1,13 +1,13 @@
 """A convolution's gradients, on tensors in any layout. The arguments are as in launches.py."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from torch import Tensor
 
 from fusedlab.ops.batchnorm.launches import channel_sums
 from fusedlab.ops.conv import direct_plans, gradient_plans, mma_plans, phases, tiled_plans
-from fusedlab.ops.conv.geometry import Layer, Sizes
+from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes, WeightLayout
 from fusedlab.ops.conv.launches import describe, memory_of, plan, weight_memory
 from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient
 from fusedlab.ops.conv.tiers import input_gradient_tier, weight_gradient_tier
@@ -76,6 +76,7 @@ def _input_gradient_plan(layer: Layer, sizes: Sizes, strides: tuple[int, ...], t
         return plan(layer.transposed()._replace(after=layer.after), sizes.transposed(), strides, True, tier, card)
     products, covers = phases.cut(layer, sizes)
     launches = [plan(*product, strides, True, tier, card) for product in products]
+    mend = _mending(layer, sizes, strides) if phases.multiplies_zeros(products) else None
 
     def run(given: Operands) -> None:
         if not covers:
@@ -83,8 +84,17 @@ def _input_gradient_plan(layer: Layer, sizes: Sizes, strides: tuple[int, ...], t
             launcher("library/conv/clear.cu", "clear", ceil_div(count, 4 * _THREADS), _THREADS)(given.y, count)
         for convolve in launches:
             convolve(given)
+        if mend:
+            mend(given)
 
     return run
+
+
+def _mending(layer: Layer, sizes: Sizes, strides: tuple[int, ...]) -> Callable[[Operands], None]:
+    shape, weights = ConvShape(sizes.transposed()), WeightLayout(layer, strides, False)
+    blocks = ceil_div(shape.positions * layer.groups, _THREADS)
+    launch = launcher("library/conv/mend_phases.cu", "mend_phases<Layer>", blocks, _THREADS, types=layer.definition())
+    return lambda given: launch(given.x, given.weight, given.y, shape, weights)
 
 
 @functools.lru_cache(PLANS)

@@ -20,6 +20,19 @@ class Cut(NamedTuple):
     covers: bool  # whether they write all of dx. Else it is zeroed first
 
 
+def multiplies_zeros(products: list[tuple[Layer, Sizes]]) -> bool:
+    """Whether some phase lacks a tap of its product's filter."""
+    return any(_lacks_taps(axis) for part, _ in products for axis in (part.y, part.x))
+
+
+def _lacks_taps(axis: Axis) -> bool:
+    assert axis.phases
+    forward, count, spacing, first, _ = axis.phases
+    sources = (tap * axis.dilation - axis.padding for tap in range(axis.taps))
+    reaches = {first + phase * spacing - source * forward.stride for source in sources for phase in range(count)}
+    return not reaches <= {tap * forward.dilation - forward.padding for tap in range(forward.taps)}
+
+
 def cut(layer: Layer, sizes: Sizes) -> Cut:
     """The cheapest way. With the channels first, the phases along x stay together: they share every sector."""
     along_y = [_together(layer.y, sizes.height), _apart(layer.y)]

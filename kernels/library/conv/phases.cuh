@@ -5,8 +5,8 @@
 // the output channels of one product, whose store interleaves them again (a pixel shuffle). That also fills a tile
 // where the channels alone would not, as in the gradient of an RGB image.
 //
-// A phase with fewer taps than the others of its product gets zeros for the rest. So a NaN or an infinity in dy may
-// reach a few more neighbours than it must.
+// A phase with fewer taps than the others of its product gets zeros for the rest. mend_phases.cu undoes what those
+// make of a NaN or an infinity in dy.
 //
 // Only two things are new to a kernel: where a weight comes from, and where a sum goes.
 #pragma once
