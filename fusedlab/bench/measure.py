@@ -83,13 +83,15 @@ def measure(workload: Workload, repeats: int) -> Row:
             errors = {name: max(map(relative_error, job.results(), exact)) for name, job in jobs.items()}
         del exact
         peaks = {name: job.peak_bytes() for name, job in jobs.items()}
+        for job in asides.values():
+            job()  # so that nothing compiles once the timing has begun
+        is_network = workload.mode == "network"
+        share = convolution_share(module, x, True, workload.route == "backend") if is_network else None
         host = timing.host_microseconds(jobs, 10)
         if workload.wall_calls:
             times = timing.wall_microseconds(asides | jobs, repeats, workload.wall_calls)
         else:
             times = timing.median_microseconds(asides | jobs, repeats)
-        is_network = workload.mode == "network"
-        share = convolution_share(module, x, True, workload.route == "backend") if is_network else None
     kernels = sorted({launch.kernel for launch in log.launches})
     # What a network leaves to PyTorch by choice shows in its share.
     unwanted = (each for each in log.fallbacks if not (is_network and each.op in ("choice", "backend")))

@@ -75,7 +75,9 @@ def test_more_elements_than_an_int_counts(tier):
     block, x = randomized(DilatedResidualBlock(64, 3, 8)).cuda().eval(), torch.randn(8193, 64, 4096, device="cuda")
     with Target("cuda", tier).running() as log, torch.no_grad():
         for module in (block, randomized(BatchNorm1d(64)).cuda().eval()):
-            assert_close(module(x)[-1:], module(x[-1:]), 1e-6)
+            assert_close(
+                module(x)[-1:], module(x[-1:]), 5e-6
+            )  # one sample gets other tiles, and so another order of sums
     assert not log.fallbacks
     del x
     torch.cuda.empty_cache()

@@ -31,7 +31,10 @@ def check(target, x, weight, geometry, last=False, of="xw"):
     with target.running() as log:
         if "x" in of:
             found = gradient_launches.conv_input_gradient(dy, x, weight, geometry, "conv")
-            assert_close(found, dx, 2 * target.tolerance, "dx", floor=len(weight) ** 0.5)
+            reached = (
+                (dx.square().sum() / dx.count_nonzero().clamp(min=1)).sqrt().item()
+            )  # a stride may skip most of it
+            assert_close(found, dx, 2 * target.tolerance, "dx", floor=max(reached, len(weight) ** 0.5))
         if "w" in of:
             found, dbias = gradient_launches.conv_weight_gradient(dy, x, weight, None, geometry, "conv", True)
             terms = dy[:, 0].numel() ** 0.5

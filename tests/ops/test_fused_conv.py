@@ -99,8 +99,8 @@ def check(case, target, weight_gradient=True):
     assert_close(y.double() - case.bias, expected - case.bias, 2 * target.tolerance)
     assert batches.item() == 3 + (partials is not None)
     if partials is not None:
-        count, origin, mean, m2 = partials.double().unbind(-1)
-        stored = y.double().transpose(0, 1).flatten(1)
+        count, origin, mean, m2 = partials.cpu().double().unbind(-1)  # PyTorch's long sums on a GPU trip initcheck
+        stored = y.cpu().double().transpose(0, 1).flatten(1)
         gap = origin + mean - stored.mean(1, keepdim=True)
         assert count.sum(1).tolist() == [stored.shape[1]] * shape[1]
         assert (count * gap).sum(1).abs().max() < 1e-5 * stored.shape[1]
