@@ -2,7 +2,7 @@
 
     python benchmarks/first_call.py [--sweep] [ROW ...]
 
-Times are the processor's, with an empty cache. The exit status is 1 if a kernel misses the limit.
+Times are by the clock, with an empty cache, so run it on an idle machine. The exit status is 1 if a kernel misses the limit.
 """
 
 import argparse
@@ -64,9 +64,9 @@ def kernels_of(workload: Workload) -> list[Kernel]:
 @functools.cache
 def compiled(kernel: Kernel) -> tuple[float, int]:
     """Its seconds to compile, and the bytes that a thread spills."""
-    start = time.process_time()
+    start = time.perf_counter()  # by the clock, since NVRTC runs in another process
     spilled = kernel.resources(ARCH).spill_bytes
-    return time.process_time() - start, spilled
+    return time.perf_counter() - start, spilled
 
 
 def figures(workload: Workload) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def by_group(sweep: results.Results) -> report.Table:
 
 
 def updated(page: str) -> str:
-    run, sweep, networks = results.load(), results.load(SWEEP), results.load(NETWORKS)
+    run, networks = results.load(), results.load(NETWORKS)
 
     def captioned(source: results.Results, table: report.Table) -> str:
         return f"Measured on {source.provenance}.\n\n{report.markdown(table)}"
@@ -39,9 +39,12 @@ def updated(page: str) -> str:
         "details": report.markdown(report.details(run.rows)),
         "networks": captioned(networks, report.shares([*run.rows, *networks.rows])),
         "asides": report.markdown(report.asides([*run.rows, *networks.rows])),
-        "sweep": captioned(sweep, by_group(sweep)),
-        "slowest": report.markdown(report.speed(sorted(sweep.rows, key=lambda row: row.speedup)[:5])),
+        "sweep": "No run of it is recorded.",
     }
+    if SWEEP.exists():
+        sweep = results.load(SWEEP)
+        slowest = report.markdown(report.speed(sorted(sweep.rows, key=lambda row: row.speedup)[:5]))
+        texts["sweep"] = f"{captioned(sweep, by_group(sweep))}\n\nThe five lowest:\n\n{slowest}"
     marked = re.compile(r"(<!-- generated: (\w+) -->).*?(<!-- end -->)", re.DOTALL)
     return marked.sub(lambda found: f"{found[1]}\n{texts[found[2]]}\n{found[3]}", page)
 
@@ -63,7 +66,7 @@ def draw(path: Path) -> None:
     axes.set_xticks(range(len(names)), names, fontsize=8.5)
     axes.set(ylabel="speed-up", xlim=(-0.6, len(names) - 0.4))
     axes.set_title(f"Against the faster of PyTorch eager and torch.compile. {run.provenance}", fontsize=10)
-    axes.legend(loc="upper right", ncols=2, frameon=False)
+    axes.legend(loc="upper left", ncols=2, frameon=False)
     figure.savefig(path, dpi=120)
 
 

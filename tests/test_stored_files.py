@@ -59,4 +59,4 @@ def test_a_benchmark_run_opens_whole(tmp_path):
     before, after = (
         json.loads(path.read_bytes()) for path in (STORED / "bench_by_6f527b7.json", tmp_path / "again.json")
     )
-    assert after == before
+    assert after == before | {"format": 2, "rows": [row | {"asides": {}, "share": None} for row in before["rows"]]}

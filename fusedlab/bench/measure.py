@@ -85,16 +85,15 @@ def measure(workload: Workload, repeats: int) -> Row:
         peaks = {name: job.peak_bytes() for name, job in jobs.items()}
         for job in asides.values():
             job()  # so that nothing compiles once the timing has begun
-        is_network = workload.mode == "network"
-        share = convolution_share(module, x, True, workload.route == "backend") if is_network else None
+        share = convolution_share(module, x, backward=True) if workload.route == "backend" else None
         host = timing.host_microseconds(jobs, 10)
         if workload.wall_calls:
             times = timing.wall_microseconds(asides | jobs, repeats, workload.wall_calls)
         else:
             times = timing.median_microseconds(asides | jobs, repeats)
     kernels = sorted({launch.kernel for launch in log.launches})
-    # What a network leaves to PyTorch by choice shows in its share.
-    unwanted = (each for each in log.fallbacks if not (is_network and each.op in ("choice", "backend")))
+    by_choice = ("choice", "backend") if workload.mode == "network" else ()  # a network may leave some layers
+    unwanted = (each for each in log.fallbacks if each.op not in by_choice)
     fallbacks = sorted({f"{fallback.op}: {fallback.reason}" for fallback in unwanted})
     about = workload.id, workload.work, workload.target, workload.floor
     aside_times = {name: times.pop(name) for name in asides}

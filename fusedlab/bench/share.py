@@ -1,4 +1,4 @@
-"""How much of a model's convolutions `fuse` or the backend puts on our kernels, by a forward pass's operations."""
+"""How much of a model's convolutions the backend puts on our kernels."""
 
 import copy
 from collections import Counter
@@ -12,26 +12,22 @@ from torch.utils.flop_counter import FlopCounterMode
 from fusedlab.nn.fusion.backend.rewriting import rewrite
 
 
-def convolution_share(model: nn.Module, x: Tensor, backward: bool, compiled: bool = True) -> float:
-    """With the choices made for a step if `backward`. Unless `compiled`, the model runs as it is. It is not changed."""
+def convolution_share(model: nn.Module, x: Tensor, backward: bool) -> float:
+    """Of a forward pass's operations, with the choices made for a step if `backward`. The model is not changed."""
     operations: Counter[bool] = Counter()
 
-    def counting(function: Callable[..., Any]) -> Callable[..., Any]:
+    def counting(graph: fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
         def run(*inputs: Any) -> Any:
             with FlopCounterMode(display=False) as counter:
-                outputs = function(*inputs)
+                outputs = graph(*inputs)
             for op, count in counter.get_flop_counts().get("Global", {}).items():
                 if "conv" in str(op):
                     operations[str(op).startswith("fusedlab")] += count
             return outputs
 
+        rewrite(graph)
         return run
 
-    def backend(graph: fx.GraphModule, _: Sequence[Any]) -> Callable[..., Any]:
-        rewrite(graph)
-        return counting(graph)
-
-    model = copy.deepcopy(model)
     with torch.set_grad_enabled(backward):
-        (torch.compile(model, backend=backend, dynamic=False) if compiled else counting(model))(x)
+        torch.compile(copy.deepcopy(model), backend=counting, dynamic=False)(x)
     return operations[True] / (operations.total() or 1)

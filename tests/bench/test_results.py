@@ -29,6 +29,14 @@ def test_format_1_opens_whole(tmp_path, row):
     assert report.details([row])[1] == ["example", "50%", "20", "30", "3.0e-04", "3.0e-04", "2", "0.50"]
 
 
+def test_format_2_opens_whole(tmp_path):
+    run = results.load(sample := FORMAT_1.with_name("format_2.json"))
+    run.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text(encoding="utf-8") == sample.read_text(encoding="utf-8")
+    assert report.shares(run.rows)[1][-2:] == ["1.23×", "71%"]
+    assert report.asides(run.rows)[1] == ["M2", "bfloat16", "11,478", "11,301", "1.02×"]
+
+
 def test_a_win_and_a_loss_are_against_the_faster_peer(row):
     assert verdict(row) == "3.00×"
     assert verdict(replace(row, microseconds=row.microseconds | {"eager": 50})) == "0.50×"
