@@ -2,7 +2,8 @@
 
     python benchmarks/first_call.py [--sweep] [ROW ...]
 
-Times are by the clock, with an empty cache, so run it on an idle machine. The exit status is 1 if a kernel misses the limit.
+Times are by the clock, with an empty cache, so run it on an idle machine.
+The exit status is 1 if a kernel misses the limit.
 """
 
 import argparse

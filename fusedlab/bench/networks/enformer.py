@@ -23,7 +23,8 @@ class Level(nn.Module):
         x = self.first(x)
         x = x + self.pointwise(x)
         shares: Tensor = self.attention(x).unflatten(2, (-1, 2)).softmax(3)
-        return (x.unflatten(2, (-1, 2)) * shares).sum(3)
+        pooled: Tensor = (x.unflatten(2, (-1, 2)) * shares).sum(3)
+        return pooled
 
 
 class EnformerTower(nn.Sequential):

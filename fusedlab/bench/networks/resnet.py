@@ -26,8 +26,8 @@ class BasicBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y: Tensor = self.norm2(self.conv2(self.relu(self.norm1(self.conv1(x)))))
         y += x if self.shortcut is None else self.shortcut(x)
-        y = self.relu(y)
-        return y
+        activated: Tensor = self.relu(y)
+        return activated
 
 
 class Bottleneck(nn.Module):
@@ -46,8 +46,8 @@ class Bottleneck(nn.Module):
         y = self.relu(self.norm2(self.conv2(y)))
         y = self.norm3(self.conv3(y))
         y += x if self.shortcut is None else self.shortcut(x)
-        y = self.relu(y)
-        return y
+        activated: Tensor = self.relu(y)
+        return activated
 
 
 class ResNet(nn.Sequential):
