@@ -41,12 +41,8 @@ def commands(part: str) -> dict[str, list[str]]:
         return {part: [*PYTEST, *WORKERS, *WITHOUT_PACKAGING, "-m", "gpu", "-rfEP", "--durations=8"]}
     if part == "notebooks":
         return {part: [*PYTEST, *WORKERS, "--dist", "loadscope", "--nbval", "notebooks"]}
-    small = [
-        "-m",
-        "gpu",
-        "-k",
-        "not (large or bit_for_bit or any_ or more_elements or compile)",
-    ]  # racecheck takes minutes over the others
+    # racecheck takes minutes over the others
+    small = ["-m", "gpu", "-k", "not large and not bit_for_bit and not more_elements"]
     return {
         f"{tool}-{name}": [
             "compute-sanitizer",
