@@ -124,7 +124,7 @@ def _problem(workload: Workload) -> tuple[nn.Module, Tensor, Tensor | None]:
 
 def _job(name: str, workload: Workload, module: nn.Module, x: Tensor, given: Tensor | None) -> _Job:
     if name == OURS:
-        return our_job(workload, module, x, given)
+        return _our_job(workload, module, x, given)
     twin = plain_twin(module)
     if name == EAGER:
         return _Job(workload.mode, twin, x, given)
@@ -134,7 +134,7 @@ def _job(name: str, workload: Workload, module: nn.Module, x: Tensor, given: Ten
     return _Job(workload.mode, twin, x, given, _under_autocast if name == BFLOAT16 else _compiled)
 
 
-def our_job(workload: Workload, module: nn.Module, x: Tensor, given: Tensor | None) -> _Job:
+def _our_job(workload: Workload, module: nn.Module, x: Tensor, given: Tensor | None) -> _Job:
     if workload.route == "backend":
         return _Job(workload.mode, module, x, given, lambda module: _compiled(module, backend))
     return _Job(workload.mode, fuse(module) if workload.route == "fuse" else module, x, given)

@@ -24,6 +24,15 @@ def in_layout_of(x: Tensor, *others: Tensor | None) -> list[Any]:
     return [None if tensor is None else tensor.contiguous(memory_format=wanted) for tensor in (x, *others)]
 
 
+def are_aligned(*tensors: Tensor | None) -> bool:
+    """Whether each may be read in vectors of four floats."""
+    return all(tensor is None or tensor.data_ptr() % 16 == 0 for tensor in tensors)
+
+
+def aligned(tensor: Tensor) -> Tensor:
+    return tensor if are_aligned(tensor) else tensor.clone()
+
+
 def empty_like(x: Tensor) -> Tensor:
     return empty(x, x.shape, layout(is_channels_last(x)))
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from fusedlab.ops.batchnorm.launches import running_stats, update
+from fusedlab.ops.layout import aligned
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty, replayed
 from fusedlab.ops.shipped import WARP, ceil_div, constants, launcher, round_up
@@ -84,5 +85,4 @@ def _columns(out_features: int, multiprocessors: int) -> int:
 
 def _aligned(matrix: Tensor) -> Tensor:
     """Its rows are read as vectors."""
-    matrix = matrix.contiguous()
-    return matrix.clone() if matrix.data_ptr() % 16 else matrix
+    return aligned(matrix.contiguous())

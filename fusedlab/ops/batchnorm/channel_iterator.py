@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from fusedlab.ops.layout import is_channels_last, taking_either_layout
+from fusedlab.ops.layout import are_aligned, is_channels_last, taking_either_layout
 from fusedlab.ops.shipped import (
     MOST_POSITIONS,
     PLANS,
@@ -61,7 +61,7 @@ def plan_for(file: str, name: str, x: Tensor, *alike: Tensor | None, reduces: bo
 
     Unless it `folds`, a row of a 2-D `x` is one sample.
     """
-    return _plan(file, name, _sizes(x), _are_aligned(x, *alike), reduces, folds, card_of(x).multiprocessors)
+    return _plan(file, name, _sizes(x), are_aligned(x, *alike), reduces, folds, card_of(x).multiprocessors)
 
 
 def suits_whole_channels(x: Tensor) -> bool:
@@ -73,7 +73,7 @@ def suits_whole_channels(x: Tensor) -> bool:
 
 def whole_channel_plan(x: Tensor) -> Plan:
     samples, channels, length = _sizes(x)
-    width = 4 if _are_aligned(x) and length % 4 == 0 else 1
+    width = 4 if are_aligned(x) and length % 4 == 0 else 1
     # A multiprocessor takes two small channels at once, but only one large one, or they would not stay in L2.
     threads = 512 if samples * length <= _SMALL_CHANNEL else 1024
     if samples * length <= _TINY_CHANNEL and channels > 2 * card_of(x).multiprocessors:
@@ -131,7 +131,3 @@ def _sizes(x: Tensor) -> tuple[int, int, int]:
     """Each pixel of a channels-last tensor counts as a sample."""
     samples, channels, length = x.shape[0], x.shape[1], math.prod(x.shape[2:])
     return (samples * length, channels, 1) if is_channels_last(x) else (samples, channels, length)
-
-
-def _are_aligned(*tensors: Tensor | None) -> bool:
-    return all(tensor is None or tensor.data_ptr() % 16 == 0 for tensor in tensors)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fusedlab.ops.batchnorm import backward
 from fusedlab.ops.chain import cpp_type, has
-from fusedlab.ops.layout import empty_like, in_layout_of, is_channels_last, layout, taking_either_layout
+from fusedlab.ops.layout import are_aligned, empty_like, in_layout_of, is_channels_last, layout, taking_either_layout
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import Divisor, Launch, c_fields, ceil_div, checked_count, constants, launcher
 
@@ -105,7 +105,7 @@ def _plan(kernel: str, x: Tensor, y: Tensor, chain: str, pool: Pool) -> tuple[La
     (height, width), (out_height, out_width) = ((1, *tensor.shape[2:])[-2:] for tensor in (x, y))
     planes, depth = (1, channels) if is_channels_last(x) else (channels, 1)
     lanes = cells = vector = 1
-    if x.data_ptr() % 16 == y.data_ptr() % 16 == 0:
+    if are_aligned(x, y):
         if depth % 4 == 0:
             lanes = vector = 4
         elif depth == 1 and width % 4 == 4 % pool.stride_x == 0 and out_width * pool.stride_x % 4 == 0:

@@ -11,6 +11,7 @@ from fusedlab.ops.conv import direct_patches
 from fusedlab.ops.conv.direct_patches import Patch
 from fusedlab.ops.conv.geometry import Axis, Layer, Sizes
 from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient, add_shares, made
+from fusedlab.ops.layout import are_aligned
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS, Divisor, Launch, c_fields, ceil_div, checked_count, constants, launcher
 from fusedlab.runtime.gpu import Card
@@ -62,7 +63,7 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card) -> WeightGradient:
         return launcher(file, name, grid, _THREADS, types=_types(layer, patch)), shape, grid[1]
 
     def run(x: Tensor, dy: Tensor, table: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        launch, shape, shares = prepared(_are_aligned(x, dy))
+        launch, shape, shares = prepared(are_aligned(x, dy))
         partials = empty(x, (shares, layer.weights))
         bias_partials = empty(x, (layer.groups * layer.out_channels, shares)) if layer.bias else None
         launch(x, dy, table, partials, bias_partials, shape)
@@ -85,7 +86,7 @@ def _convolution(
         return launcher(file, name, grid, _THREADS, types=_types(layer, patch) + strides), shape, grid[1]
 
     def run(given: Operands) -> Tensor | None:
-        launch, shape, shares = prepared(_are_aligned(given.x, given.y, given.residual))
+        launch, shape, shares = prepared(are_aligned(given.x, given.y, given.residual))
         weight = _transposed(given.weight) if packs else given.weight
         tables = made(given.before_table), made(given.after_table)
         partials = empty(given.x, (layer.groups * layer.out_channels, shares, 4)) if layer.moments else None
@@ -127,10 +128,6 @@ def _grid(layer: Layer, patch: Patch, shape: DirectShape, steps: int, wanted: in
 
 def _types(layer: Layer, patch: Patch) -> str:
     return layer.definition() + constants("Patch", patch._asdict())
-
-
-def _are_aligned(*tensors: Tensor | None) -> bool:
-    return all(tensor is None or tensor.data_ptr() % 16 == 0 for tensor in tensors)
 
 
 def _packs(layer: Layer) -> bool:

@@ -11,7 +11,7 @@ from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes, WeightLayout
 from fusedlab.ops.conv.launches import describe, memory_of, plan, weight_memory
 from fusedlab.ops.conv.plans import Convolve, Operands, WeightGradient
 from fusedlab.ops.conv.tiers import input_gradient_tier, weight_gradient_tier
-from fusedlab.ops.layout import is_channels_last, layout
+from fusedlab.ops.layout import aligned, is_channels_last, layout
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS, ceil_div, launcher
 from fusedlab.ops.target import card_of
@@ -34,9 +34,7 @@ def conv_input_gradient_plus(
     dx, card, (weight, strides) = empty(x, x.shape, layout(last)), card_of(x), weight_memory(weight)
     tier = input_gradient_tier(layer, card, precision)
     adds_later = layer.is_strided and tier != "direct"  # phases have no epilogue
-    residual = None if addend is None or adds_later else memory_of(addend, last)
-    if residual is not None and residual.data_ptr() % 16:  # it is read as dx is written, in vectors
-        residual = residual.clone()
+    residual = None if addend is None or adds_later else aligned(memory_of(addend, last))  # read in dx's vectors
     convolve = _input_gradient_plan(layer._replace(after="" if residual is None else "add"), sizes, strides, tier, card)
     convolve(Operands(memory_of(dy, last), weight, memory_of(dx, last), residual=residual))
     return dx.add_(addend) if addend is not None and adds_later else dx

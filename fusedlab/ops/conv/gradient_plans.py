@@ -10,6 +10,7 @@ from fusedlab.ops.conv import gradient_tiles
 from fusedlab.ops.conv.geometry import ConvShape, Layer, Sizes
 from fusedlab.ops.conv.gradient_tiles import GradientTile, Operands
 from fusedlab.ops.conv.plans import WeightGradient, add_shares
+from fusedlab.ops.layout import aligned
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import WARP, ceil_div, constants, launcher, round_up
 from fusedlab.runtime.gpu import Card
@@ -33,8 +34,8 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card, split: bool) -> Weig
     pack = _packing(layer, tile, shape, depth) if tile.packed else None
 
     def run(x: Tensor, dy: Tensor, table: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        x = _aligned(x) if seen.channels_last == layer.channels_last else _channels_last(x)
-        dy, bias_partials = pack(dy) if pack else (_aligned(dy), empty(x, (out_channels, 2 * shares)))
+        x = aligned(x) if seen.channels_last == layer.channels_last else _channels_last(x)
+        dy, bias_partials = pack(dy) if pack else (aligned(dy), empty(x, (out_channels, 2 * shares)))
         partials = empty(x, (shares, layer.weights))
         multiply(x, dy, table, partials, bias_partials, shape, depth)
         dweight = add_shares(partials, layer.taps, tile.abreast)
@@ -56,10 +57,6 @@ def _channels_last(x: Tensor) -> Tensor:
     launch = launcher("library/gemm/transpose.cu", "transpose_and_add", batch * squares, (WARP, 4))
     launch(x, None, moved, pixels, channels)
     return moved
-
-
-def _aligned(tensor: Tensor) -> Tensor:
-    return tensor.clone() if tensor.data_ptr() % 16 else tensor
 
 
 def _packing(

@@ -14,7 +14,7 @@ from fusedlab.ops.conv import direct_plans, mma_plans, tiled_plans, wgmma_plans
 from fusedlab.ops.conv.geometry import Axis, Layer, Sizes, WeightLayout
 from fusedlab.ops.conv.plans import Convolve, Operands, Table
 from fusedlab.ops.conv.tiers import convolution_tier
-from fusedlab.ops.layout import is_channels_last, layout
+from fusedlab.ops.layout import aligned, is_channels_last, layout
 from fusedlab.ops.library import dense
 from fusedlab.ops.replay import empty
 from fusedlab.ops.shipped import PLANS
@@ -67,8 +67,7 @@ def forward(
     if residual is x and layer.can_add_input:
         layer = layer._replace(adds_input=True)
     if residual is not None:
-        residual = memory_of(residual, last)
-        residual = residual.clone() if residual.data_ptr() % 16 else residual  # it is read as y is written, in vectors
+        residual = aligned(memory_of(residual, last))  # it is read as y is written, in vectors
     y = empty(x, out_shape, layout(last))
     card, (weight, strides) = card_of(x), weight_memory(weight)
     convolve = plan(layer, sizes, strides, False, convolution_tier(layer, card, precision), card)
