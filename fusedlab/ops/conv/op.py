@@ -124,11 +124,6 @@ def _through_prologue(
 _replayed_through_prologue = replayed(_through_prologue)
 
 
-def _prologue(before: str, table: Tensor | None) -> str:
-    """A table with no chain named is for a BatchNorm and a ReLU."""
-    return before or ("" if table is None else "norm relu")
-
-
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     x, weight, bias, _, table, gain, shift, *ctx.settings = inputs
     ctx.save_for_backward(x, weight, bias, table, gain, shift)
@@ -138,7 +133,6 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     x, weight, bias, table, gain, shift = ctx.saved_tensors
     from_batch, eps, adds_input, geometry, precision, before = ctx.settings
     for_x, for_weight, for_bias, for_residual, _, for_gain, for_shift = ctx.needs_input_grad[:7]
-    before = _prologue(before, table)
 
     def plain(x: Tensor, weight: Tensor, bias: Tensor | None, gain: Tensor | None, shift: Tensor | None) -> Tensor:
         normalize = functools.partial(batchnorm.reference, norm=Norm(table, gain, shift, from_batch, eps))
@@ -151,7 +145,7 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     else:
         needs, bypass = (for_x, for_weight, for_bias, for_gain, for_shift), dy if adds_input and for_x else None
         found = gradients(dy, x, weight, table, bypass, from_batch, before, geometry, precision, needs)
-    return *found[:3], dy if for_residual else None, None, *found[3:], *[None] * (len(ctx.needs_input_grad) - 7)
+    return *found[:3], dy if for_residual else None, None, *found[3:], *[None] * len(ctx.settings)
 
 
 @operator(
@@ -170,9 +164,9 @@ def conv(
     adds_input: bool,
     geometry: Sequence[int],
     precision: str,
-    before: str = "",
+    before: str,
 ) -> Tensor:
     """The arguments from `table` to `eps` are a `Norm`, or `NO_NORM`."""
     residual = x if adds_input else residual
-    links: dict[str, Any] = {"before": _prologue(before, table), "after": "" if residual is None else "add"}
+    links: dict[str, Any] = {"before": before, "after": "" if residual is None else "add"}
     return launches.forward(x, weight, bias, geometry, precision, before_table=table, residual=residual, **links)[0]
