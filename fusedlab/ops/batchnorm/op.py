@@ -5,7 +5,6 @@ statistics and returns a table of coefficients, and the operator that applies th
 that through the statistics included. It takes the weight and the bias only to have somewhere to send theirs.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, cast
 
@@ -33,6 +32,16 @@ class Norm(NamedTuple):
     bias: Tensor | None
     from_batch: bool
     eps: float
+
+    def reference(self, x: Tensor) -> Tensor:
+        """The BatchNorm in PyTorch's ops. It leaves the running statistics alone."""
+        if self.from_batch:
+            return torch.nn.functional.batch_norm(x, None, None, self.weight, self.bias, training=True, eps=self.eps)
+        shape = (-1,) + (1,) * (x.dim() - 2)
+        mean, _, _, inverse_deviation = self.table[: x.shape[1]].unbind(1)
+        y = (x - mean.view(shape)) * inverse_deviation.view(shape)
+        y = y if self.weight is None else y * self.weight.view(shape)
+        return y if self.bias is None else y + self.bias.view(shape)
 
 
 NO_NORM = (None, None, None, False, 0.0)  # for the fields of a `Norm`, in a chain that has none
@@ -121,17 +130,6 @@ def _ends_with_add(chain: str) -> bool:
     return chain.split()[-1:] == ["add"]
 
 
-def reference(x: Tensor, norm: Norm) -> Tensor:
-    """The same in PyTorch's ops. It leaves the running statistics alone."""
-    if norm.from_batch:
-        return torch.nn.functional.batch_norm(x, None, None, norm.weight, norm.bias, training=True, eps=norm.eps)
-    shape = (-1,) + (1,) * (x.dim() - 2)
-    mean, _, _, inverse_deviation = norm.table[: x.shape[1]].unbind(1)
-    y = (x - mean.view(shape)) * inverse_deviation.view(shape)
-    y = y if norm.weight is None else y * norm.weight.view(shape)
-    return y if norm.bias is None else y + norm.bias.view(shape)
-
-
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:5])
     ctx.settings = inputs[5:]
@@ -142,7 +140,7 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     if torch.is_grad_enabled():
 
         def plain(x: Tensor, scale: Tensor | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-            return reference(x if scale is None else x * scale, Norm(table, weight, bias, *ctx.settings))
+            return Norm(table, weight, bias, *ctx.settings).reference(x if scale is None else x * scale)
 
         dx, dscale, dweight, dbias = differentiable_gradients("batch_norm", plain, (x, scale, weight, bias), dy)
     else:
@@ -195,7 +193,7 @@ def _chain_backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         adds_last = _ends_with_add(chain)
 
         def plain(x: Tensor, residual: Tensor | None, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-            normalized = functools.partial(reference, norm=Norm(table, weight, bias, from_batch, eps))
+            normalized = Norm(table, weight, bias, from_batch, eps).reference
             return chains.reference(split(chain, "add")[0] if adds_last else chain, x, normalized, residual)
 
         dx, dresidual, dweight, dbias = differentiable_gradients("pointwise", plain, (x, residual, weight, bias), dy)

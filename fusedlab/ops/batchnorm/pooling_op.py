@@ -1,6 +1,5 @@
 """A chain and the max pool after it, as one operator. The chain has no `add`."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from torch.nn import functional
 
 from fusedlab.ops import chain as chains
 from fusedlab.ops.batchnorm import pooling
-from fusedlab.ops.batchnorm.op import NO_NORM, Norm, reference
+from fusedlab.ops.batchnorm.op import NO_NORM, Norm
 from fusedlab.ops.batchnorm.pooling import Pool
 from fusedlab.ops.layout import empty_like
 from fusedlab.ops.library import Gradient, differentiable_gradients, operator
@@ -52,7 +51,7 @@ def _backward(ctx: Any, dy: Tensor | None, *_: Any) -> tuple[Tensor | None, ...]
         return (None,) * 9
 
     def plain(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-        normalized = functools.partial(reference, norm=Norm(table, weight, bias, from_batch, eps))
+        normalized = Norm(table, weight, bias, from_batch, eps).reference
         return pool_reference(chains.reference(chain, x, normalized), Pool(*pool))
 
     if torch.is_grad_enabled():

@@ -1,6 +1,5 @@
 """The convolution operator, conv(before(x)) + residual, and its gradient. All but the convolution is optional."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -135,7 +134,7 @@ def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
     for_x, for_weight, for_bias, for_residual, _, for_gain, for_shift = ctx.needs_input_grad[:7]
 
     def plain(x: Tensor, weight: Tensor, bias: Tensor | None, gain: Tensor | None, shift: Tensor | None) -> Tensor:
-        normalize = functools.partial(batchnorm.reference, norm=Norm(table, gain, shift, from_batch, eps))
+        normalize = Norm(table, gain, shift, from_batch, eps).reference
         y = reference(chain.reference(before, x, normalize), weight, bias, geometry)
         return x + y if adds_input else y
 

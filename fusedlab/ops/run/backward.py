@@ -4,7 +4,6 @@ Only each stage's input was kept, so the links are computed again. With the whol
 connection carries back to the run's input can be added by the first stage's last kernel, which saves autograd's pass.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -127,7 +126,7 @@ def _by_pytorch(
     def plain(*tensors: Any) -> Tensor:
         x: Tensor = tensors[0]
         for (before, conv, after, pool), (_, table, _, _) in zip(stages, kept, strict=True):
-            norm = before.norm and functools.partial(batchnorm.reference, norm=as_norm(before.norm, table, tensors))
+            norm = before.norm and as_norm(before.norm, table, tensors).reference
             x = chains.reference(before.text, x, norm, before.residual_in(tensors))
             if pool is not None:
                 x = pooling_op.pool_reference(x, pool)
