@@ -30,16 +30,15 @@ def operator(
     mutates: Sequence[str] = (),
     gradient: Gradient | None = None,
     flops: Callable[..., int] | None = None,
-    name: str = "",
 ) -> Callable[[_Function], _Function]:
-    """Makes a function the operator `fusedlab::<name or its own>`. `fake` returns empty results of the right shapes.
+    """Makes a function the operator `fusedlab::<its name>`. `fake` returns empty results of the right shapes.
 
     `flops` is for `FlopCounterMode`. It takes the arguments, with shapes in place of tensors, and then `out_shape`.
     A trip through PyTorch's dispatcher costs as much as several launches, so only a traced call takes it.
     """
 
     def register(function: _Function) -> _Function:
-        op_name = name or function.__name__
+        op_name = function.__name__
         _LIBRARY.define(op_name + torch.library.infer_schema(function, mutates_args=mutates))
         run = replayed(function)
         for device in ("CPU", "CUDA"):

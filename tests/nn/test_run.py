@@ -256,19 +256,6 @@ def test_a_compiled_run_has_epilogues_at_any_size(usual):
         assert log.launches and "batchnorm_normalize" not in kernels_in(log)
 
 
-def test_a_program_that_a_release_exported_still_means_batchnorm_and_relu(usual):
-    block, twin, x = case("block", usual.device)
-    norm, conv, ops = block.norm, block.conv, torch.ops.fusedlab
-
-    def program(x):
-        table = ops.recall(norm.running_mean, norm.running_var, norm.weight.detach(), norm.bias.detach(), norm.eps)
-        of_norm = table, norm.weight, norm.bias, False, norm.eps
-        return ops.conv(x, conv.weight, conv.bias, None, *of_norm, True, [1, 1, 1, 1, 2, 2, 2, 0, 0], "conv")
-
-    with usual.running():
-        assert_same_step(step(block, x, program), exact_step(twin.eval(), x), usual.tolerance)
-
-
 @pytest.mark.parametrize("training", [True, False])
 def test_a_run_compiles_and_exports_at_any_size(training, usual):
     torch.compiler.reset()

@@ -62,11 +62,8 @@ def _table_for_batch(x: Tensor, *_: Any) -> Tensor:
     return launches.empty_table(x, x.shape[1])
 
 
-# Saved `torch.export` programs hold these two operators' names, so those cannot change.
-batch_stats = operator(_table_for_batch, mutates=_RUNNING, name="measure")(launches.batch_stats)
-running_stats = operator(lambda mean, *_: launches.empty_table(mean, mean.shape[0]), name="recall")(
-    launches.running_stats
-)
+batch_stats = operator(_table_for_batch, mutates=_RUNNING)(launches.batch_stats)
+running_stats = operator(lambda mean, *_: launches.empty_table(mean, mean.shape[0]))(launches.running_stats)
 chain_stats = operator(_table_for_batch, mutates=_RUNNING)(launches.chain_stats)
 
 

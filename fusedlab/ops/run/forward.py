@@ -42,7 +42,8 @@ def launch(stages: Sequence[Stage], tensors: Sequence[Any], keeps: bool, bare: b
         elif stage.pool is not None:
             y, winners, taps = _pool(x, table, stage.before.text, tuple(stage.pool), keeps, bare)
         else:
-            y = (_pointwise if bare else _pointwise_op)(x, stage.before.residual_in(tensors), table, stage.before.text)
+            pointwise = fused_pointwise if bare else _pointwise_op
+            y = pointwise(x, stage.before.residual_in(tensors), table, stage.before.text)
         if keeps:
             kept += [x if place else None, table, winners, taps]
         x, table = y, next_table
@@ -88,12 +89,12 @@ def _state(link: NormLink, tensors: Sequence[Any]) -> tuple[Any, Any, Any, Any, 
     return (weight, bias, mean, variance, batches) if link.updates else (weight, bias, None, None, None)
 
 
-def _pointwise(x: Tensor, residual: Tensor | None, table: Tensor | None, chain: str) -> Tensor:
+def fused_pointwise(x: Tensor, residual: Tensor | None, table: Tensor | None, chain: str) -> Tensor:
     return pointwise(x, None, residual, table, chain)
 
 
 # An operator with a gradient of its own costs half as much again to call.
-_pointwise_op = operator(lambda x, *_: empty_like(x), name="fused_pointwise")(_pointwise)
+_pointwise_op = operator(lambda x, *_: empty_like(x))(fused_pointwise)
 
 
 def _pool(
