@@ -17,7 +17,6 @@ from fusedlab.runtime.gpu import Card
 Pack = Callable[[Tensor, Table], tuple[Tensor, Tensor | None]]
 
 _THREADS = 256
-_PACKED_BY_A_THREAD = 8  # floats, in library/conv/packed_weights.cuh
 _STRIP = 16  # columns, of library/conv/wgmma_finish.cu
 _PIPELINE_THREADS = 3 * 128  # a producer warpgroup and two consumers
 _NARROW = 48  # output channels: so few products cannot hide the masks' arithmetic
@@ -94,7 +93,7 @@ def packing(layer: Layer, tile: tiles.Tile | mma_tiles.Tile, weights: WeightLayo
     file, types = "library/conv/wgmma_pack.cu", plain.definition() + constants("Tile", of_tile)
     depth = layer.steps(tile.channels, tile.taps) * round_up(tile.channels * tile.taps, 8)
     floats = layer.column_tiles(tile.columns) * tile.columns * depth
-    blocks = ceil_div(floats, _PACKED_BY_A_THREAD * _THREADS)
+    blocks = ceil_div(floats, 4 * _THREADS)
 
     def run(weight: Tensor, table: Table) -> tuple[Tensor, Tensor | None]:
         packed = empty(weight, [floats * (1 + tile.split)])

@@ -35,8 +35,8 @@ struct PackedWeights {
     return (1ll * columns.index * Steps::COUNT + step.index) * STEP_FLOATS;
   }
 
-  // A thread packs one column of a slice, as two vectors. Eight neighbours write whole lines, and the next ones take
-  // the other taps of the same channels, which lie in the same lines of the weight.
+  // A thread packs one vector: four terms of one column. Eight neighbours write a whole line, and the next ones take
+  // the other terms and taps of the same channels, which lie in the same lines of the weight.
   __device__ static void pack(const float* weight, float* packed, WeightLayout weights) {
     unsigned rest = blockIdx.x * PACKING_THREADS + threadIdx.x;
     const auto take = [&](int count) {
@@ -44,7 +44,7 @@ struct PackedWeights {
       rest /= count;
       return digit;
     };
-    const int column_in_eight = take(8);
+    const int column_in_eight = take(8), half = take(2);
     const int in_row = take(Steps::PER_ROW * (IS_STEM ? SLICES : Tile::TAPS)), tap_y = take(Layer::Y::TAPS);
     const int tap_x = IS_STEM ? in_row / SLICES * Tile::TAPS : in_row;  // of a stem, the step's first
     const int column = take(Tile::COLUMNS / 8) * 8 + column_in_eight;
@@ -52,32 +52,28 @@ struct PackedWeights {
     const Columns columns{int(rest)};
     if (columns.index >= Columns::COUNT) return;
 
+    // Terms 0 to 3 stand for the even channels and 4 to 7 for the odd, so a thread's two terms are adjacent channels.
     const int slice =
         IS_STEM ? in_row % SLICES : first_channel % Tile::CHANNELS / SLICE * Tile::TAPS + tap_x % Tile::TAPS;
     const int out = channel_of<Layer>(column);
-
-    // Terms 0 to 3 stand for the even channels and 4 to 7 for the odd, so a thread's two terms are adjacent channels.
-    Vector<4> high[2];
-    Vector<4> low[2];
+    Vector<4> high;
+    Vector<4> low;
 #pragma unroll
-    for (int channel = 0; channel < SLICE; ++channel) {
-      const StemTerm<Layer, Tile::CHANNELS, Tile::TAPS> of_stem{unsigned(slice * SLICE + channel)};
-      const int in = IS_STEM ? of_stem.channel() : first_channel + channel;
+    for (int term = 0; term < 4; ++term) {
+      const StemTerm<Layer, Tile::CHANNELS, Tile::TAPS> of_stem{unsigned(slice * SLICE + 2 * term + half)};
+      const int in = IS_STEM ? of_stem.channel() : first_channel + 2 * term + half;
       const int tap = IS_STEM ? tap_x + of_stem.tap() : tap_x;
       const bool exists =
           columns.has(out) && (IS_STEM ? of_stem.exists() : in < Layer::IN_CHANNELS && tap < Layer::X::TAPS);
       const float value =
           exists ? weight_of<Layer>(weight, weights, columns.group(), columns.in_group(out), in, tap_y, tap) : 0;
-      high[channel % 2][channel / 2] = round_to_tf32(value);
-      low[channel % 2][channel / 2] = low_part(value);
+      high[term] = round_to_tf32(value);
+      low[term] = low_part(value);
     }
 
-    float* step = packed + step_offset(columns, Steps::of(first_channel, tap_y, tap_x));
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float* target = step + slice * SLICE * Tile::COLUMNS + operand_index(4 * half, column);
-      if constexpr (Tile::SPLIT) store(target, low[half]);
-      store(target + STEP_FLOATS - PART_FLOATS, high[half]);
-    }
+    float* target = packed + step_offset(columns, Steps::of(first_channel, tap_y, tap_x));
+    target += slice * SLICE * Tile::COLUMNS + operand_index(4 * half, column);
+    if constexpr (Tile::SPLIT) store(target, low);
+    store(target + STEP_FLOATS - PART_FLOATS, high);
   }
 };
