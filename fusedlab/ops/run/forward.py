@@ -42,8 +42,8 @@ def launch(stages: Sequence[Stage], tensors: Sequence[Any], keeps: bool, bare: b
         elif stage.pool is not None:
             y, winners, taps = _pool(x, table, stage.before.text, tuple(stage.pool), keeps, bare)
         else:
-            pointwise = fused_pointwise if bare else _pointwise_op
-            y = pointwise(x, stage.before.residual_in(tensors), table, stage.before.text)
+            apply = fused_pointwise if bare else _pointwise_op
+            y = apply(x, stage.before.residual_in(tensors), table, stage.before.text)
         if keeps:
             kept += [x if place else None, table, winners, taps]
         x, table = y, next_table
