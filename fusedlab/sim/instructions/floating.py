@@ -157,7 +157,12 @@ def extreme(op: Op) -> Step:
             return np.asarray(choose(a, b))
         return np.where(equal, merge(a.view(bits), b.view(bits)).view(a.dtype), choose(a, b))
 
-    return op.compute(function) if op.type in FLOATS and not op.has("ftz") else in_float64(op, function)
+    def of_magnitudes(a: Array, b: Array) -> Array:
+        magnitude = function(np.abs(a), np.abs(b))
+        return np.where((np.signbit(a) ^ np.signbit(b)) & ~np.isnan(magnitude), -magnitude, magnitude)
+
+    chosen = of_magnitudes if op.has("xorsign") and op.has("abs") else function
+    return op.compute(chosen) if op.type in FLOATS and not op.has("ftz") else in_float64(op, chosen)
 
 
 APPROXIMATED: dict[str, Function] = {"sin": np.sin, "cos": np.cos, "lg2": np.log2, "ex2": np.exp2, "tanh": np.tanh}

@@ -73,16 +73,7 @@ struct WgmmaConv {
       const float value = activate(raw, stage.norm[term.channel()]);
       return term.exists() && in_bounds(row, term.tap()) ? value : 0;
     };
-    if constexpr (!Tile::SPLIT || Tile::COLUMNS > 32) return add_slices<Weights::SLICES>(product, input, stage.weights);
-
-    // Three products would load each input three times, but beside so few sums there are registers to keep them.
-    float kept[Weights::SLICES][RUN][2];
-#pragma unroll
-    for (int nth = 0; nth < Weights::SLICES * RUN * 2; ++nth) {
-      kept[nth / 2 / RUN][nth / 2 % RUN][nth % 2] = input(nth / 2 / RUN, nth / 2 % RUN, nth % 2);
-    }
-    const auto kept_input = [&](int slice, int row, int half) { return kept[slice][row][half]; };
-    add_slices<Weights::SLICES>(product, kept_input, stage.weights);
+    add_slices<Weights::SLICES>(product, input, stage.weights);
   }
 
   template <int SLICES, class Input>

@@ -74,7 +74,7 @@ class StreamedProduct {
     fresh.add_line<IN_FLIGHT>(fetch, low, right);
     // The low part of an infinity is NaN, and must not spoil it.
 #pragma unroll
-    for (int index = 0; index < SUMS; ++index) fresh.sum(index) = isfinite(fresh.sum(index)) ? fresh.sum(index) : 0;
+    for (int index = 0; index < SUMS; ++index) fresh.sum(index) = made_finite(fresh.sum(index));
     fresh.add_line<IN_FLIGHT>(fetch, high, right);
 #pragma unroll
     for (int index = 0; index < SUMS; ++index) sum(index) += fresh.sum(index);

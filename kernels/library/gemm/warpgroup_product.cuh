@@ -21,6 +21,14 @@ __device__ inline int own_pair() { return threadIdx.x % 4 * 2; }
 // A thread numbers its own columns 0, 1, 2, ... Number `own` is column `own_pair() + column_offset(own)` of the tile.
 __device__ constexpr int column_offset(int own) { return own / 2 * 8 + own % 2; }
 
+// Turns a NaN or an infinity into a finite float, and changes nothing else. It is one instruction, where a test and
+// a choice are two: the smaller magnitude, which is never a NaN's, with the sign of `value`.
+__device__ inline float made_finite(float value) {
+  constexpr float LARGEST = 0x1.fffffep127f;
+  asm("min.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(LARGEST));
+  return value;
+}
+
 // Where wgmma looks for element [term][column] of an 8 x COLUMNS right operand: in blocks of 4 terms by 8 columns.
 __device__ constexpr int operand_index(int term, int column) {
   return column / 8 * 64 + term / 4 * 32 + column % 8 * 4 + term % 4;
@@ -78,16 +86,22 @@ class WarpgroupProduct {
   // tensor core truncates as it accumulates, so it gets a fresh product, and the long sum is kept outside it.
   template <int SLICES, int IN_FLIGHT, class Left>
   __device__ void add_split(Left left, const float* right) {
-    const auto high = [&](int slice, int row, int half) { return round_to_tf32(left(slice, row, half)); };
+    // Each term is loaded only once if there are registers for both its parts, beside two sets of sums.
+    constexpr bool KEEPS = 2 * OWN_ROWS * (OWN_COLUMNS + 2 * SLICES) <= MOST_KEPT;
+    float kept[SLICES][OWN_ROWS][2];
+    const auto again = [&](int slice, int row, int half) {
+      return KEEPS ? kept[slice][row][half] : left(slice, row, half);
+    };
+    const auto high = [&](int slice, int row, int half) { return round_to_tf32(again(slice, row, half)); };
     const auto high_then_low = [&](int slice, int row, int half) {
-      return slice < SLICES ? high(slice, row, half) : low_part(left(slice - SLICES, row, half));
+      if (slice >= SLICES) return low_part(again(slice - SLICES, row, half));
+      kept[slice][row][half] = left(slice, row, half);
+      return round_to_tf32(kept[slice][row][half]);
     };
     WarpgroupProduct fresh;
     fresh.add<2 * SLICES, IN_FLIGHT>(high_then_low, right);
     // The low part of an infinity is NaN, and must not spoil it.
-    for_each([&](int row, int column) {
-      fresh.at(row, column) = isfinite(fresh.at(row, column)) ? fresh.at(row, column) : 0;
-    });
+    for_each([&](int row, int column) { fresh.at(row, column) = made_finite(fresh.at(row, column)); });
     fresh.add<SLICES, IN_FLIGHT>(high, right + SLICES * SLICE_FLOATS);
     for_each([&](int row, int column) { at(row, column) += fresh.at(row, column); });
   }
@@ -139,6 +153,7 @@ class WarpgroupProduct {
 
  private:
   static constexpr int SLICE_FLOATS = SLICE * COLUMNS;
+  static constexpr int MOST_KEPT = 176;  // of a consumer's 224 registers: the rest hold fragments and addresses
 
   __device__ static int stored_index(int vector) { return 4 * (vector * 8 * WARP + threadIdx.x); }
 

@@ -1,5 +1,7 @@
 """Asynchronous copies, mbarriers and wgmma."""
 
+import contextlib
+
 import pytest
 import torch
 from support.simulating import both_builds, fault, run
@@ -323,3 +325,21 @@ def test_the_zeros_of_a_box_count_as_sectors():
     }"""
     boxes = fusedlab.TensorMap(torch.ones(3, 4, 26, 36), (1, 3, 24, 32))
     assert run(source, (1, 1), boxes, **HOPPER).counters.global_load_sectors == 339
+
+
+def test_min_and_max_of_magnitudes_take_the_sign_of_the_product(device):
+    kernel = fusedlab.Kernel(
+        """__global__ void k(const float* a, const float* b, float* y) {
+      const int i = threadIdx.x;
+      asm("min.xorsign.abs.f32 %0, %1, %2;" : "=f"(y[i]) : "f"(a[i]), "f"(b[i]));
+      asm("max.xorsign.abs.f32 %0, %1, %2;" : "=f"(y[6 + i]) : "f"(a[i]), "f"(b[i]));
+    }""",
+        "k",
+    )
+    if device == "cuda" and torch.cuda.get_device_capability() < (8, 6):
+        pytest.skip("needs sm_86")
+    a = torch.tensor([-1, -3, 3, -torch.inf, torch.nan, 0.5], device=device)
+    b, y = torch.tensor([2.0, -2, -2, 2, 2, 2], device=device), torch.zeros(12, device=device)
+    with fusedlab.simulate("sm_90a") if device == "cpu" else contextlib.nullcontext():
+        kernel[1, 6](a, b, y)
+    assert y.tolist() == [-1, 2, -2, -2, 2, 0.5, -2, 3, -3, -torch.inf, 2, 2]
