@@ -20,6 +20,8 @@ IMAGES = {
     "unpadded": (16, 40, (2, 5), (1, 4, 16), {"bias": False}),
     "strided": (3, 9, 3, (2, 9, 10), {"stride": (2, 3), "padding": 1}),
     "strided aligned rows": (20, 8, (2, 5), (2, 4, 24), {"stride": 2, "padding": (1, 3), "dilation": (1, 2)}),
+    "taps that share few inputs": (68, 8, (2, 5), (2, 5, 17), {"stride": (2, 3), "padding": (1, 2)}),
+    "1×1, whose rows are not aligned": (9, 8, 1, (3, 4, 5), {}),
     "grouped": (12, 18, (1, 2), (2, 3, 8), {"groups": 2, "padding": "same"}),
     "several tiles of channels": (8, 290, 1, (1, 3, 7), {}),
     "wide": (8, 200, (1, 2), (1, 2, 12), {"padding": (0, 3)}),
@@ -33,7 +35,9 @@ def test_conv2d(case, target):
     assert_matches_pytorch(Conv2d(inputs, outputs, kernel, **rest), torch.randn(batch, inputs, *size), target)
 
 
-@pytest.mark.parametrize("case", ["aligned rows", "strided", "strided aligned rows", "grouped"])
+@pytest.mark.parametrize(
+    "case", ["aligned rows", "strided", "strided aligned rows", "taps that share few inputs", "grouped"]
+)
 def test_channels_last(case, target):
     inputs, outputs, kernel, (batch, *size), rest = IMAGES[case]
     conv = Conv2d(inputs, outputs, kernel, **rest).to(memory_format=torch.channels_last)

@@ -41,6 +41,7 @@ SAME = (1, 1, 1, 1)
 SMALL = {
     "odd rows": Case((3, 10, 9, 21), (12, 5, 2, 3), "norm sigmoid", "norm add silu", (1, 1, 0, 1)),
     "long strided filter": Case((1, 8, 90), (8, 8, 17), "norm relu", padding=(8, 8, 0, 0), stride=4),
+    "gathered": Case((2, 64, 5, 7), (8, 64, 3, 3), "norm sigmoid", "add", SAME, stride=2, channels_last=True),
     "channels last": Case((2, 8, 3, 5), (40, 8, 3, 1), "relu norm", "gelu add norm", (0, 0, 1, 1), channels_last=True),
 }
 LARGE = {
@@ -48,6 +49,7 @@ LARGE = {
     "resnet, last": Case((32, 128, 28, 28), (128, 128, 3, 3), "norm relu", "norm add relu", SAME, channels_last=True),
     "small images": Case((5, 512, 7, 7), (512, 512, 3, 3), "norm relu", "norm add relu", SAME),
     "strided": Case((9, 48, 61, 59), (200, 48, 3, 3), "gelu norm", "add tanh", SAME, stride=2),
+    "gathered": Case((9, 200, 61, 59), (48, 200, 5, 5), "norm elu", "add", (2, 2, 2, 2), stride=3, channels_last=True),
     "grouped": Case((7, 72, 33, 36), (144, 24, 3, 3), "norm mish", "norm", SAME),
     "skip": Case((9, 96, 3001), (96, 96, 7), "norm gelu", "add norm elu", (12, 12, 0, 0), dilation=4, adds_input=True),
     "many taps": Case((6, 32, 5000), (32, 32, 41), "norm leaky_relu(0.2)", "", (40, 40, 0, 0), dilation=2),

@@ -35,3 +35,12 @@ def test_a_divisor_divides_exactly(value, dividend):
 def test_positions_that_would_overflow_an_int_are_refused():
     with pytest.raises(RuntimeError, match="a channel holds 2147483648 values"):
         ConvShape(Sizes(2**11, 1, 2**20, 1, 2**20))
+
+
+@pytest.mark.parametrize(
+    ("taps", "stride", "channels", "in_a_stage"), [(3, 3, 32, 1), (5, 3, 32, 5), (5, 3, 64, 1), (5, 2, 64, 5)]
+)
+def test_a_strided_layer_with_the_channels_last_gets_one_slab(taps, stride, channels, in_a_stage):
+    axis = Axis(taps, stride, 1, taps // 2)
+    tile = tiles.forward_tile(Layer(axis, axis, 1, channels, 128, True, True), 10**6, 132, False)
+    assert (tile.slabs, tile.taps) == (1, in_a_stage)

@@ -126,6 +126,11 @@ class Sizes(NamedTuple):
     def transposed(self) -> "Sizes":
         return Sizes(self.batch, self.out_height, self.out_width, self.height, self.width)
 
+    def seen_by(self, layer: Layer) -> "Sizes":
+        """To a pointwise layer an image is one long row, which may be copied in vectors whatever its width."""
+        plane = self.height * self.width
+        return Sizes(self.batch, 1, plane, 1, plane) if layer.is_pointwise and not layer.x.phases else self
+
 
 class ConvShape(ctypes.Structure):
     _fields_ = (

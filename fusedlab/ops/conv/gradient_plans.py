@@ -22,8 +22,7 @@ _MOST_PARTS = 256
 
 
 def weight_gradient(layer: Layer, sizes: Sizes, card: Card, split: bool) -> WeightGradient:
-    if layer.is_pointwise:  # as one long row, an image of any width may be copied in vectors
-        sizes = Sizes(sizes.batch, 1, sizes.height * sizes.width, 1, sizes.height * sizes.width)
+    sizes = sizes.seen_by(layer)
     shape = ConvShape(sizes, layer.x)
     seen, tile, shares = gradient_tiles.choose(layer, _operands(layer, sizes, shape), card, split)
     seen = seen._replace(bias=layer.bias and tile.sums_dy)

@@ -19,7 +19,7 @@ _ONE_TAP = Axis(taps=1, stride=1, dilation=1, padding=0)
 
 
 def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, split: bool) -> Convolve:
-    layer, shape = layer._replace(adds_input=False), _shape(layer, sizes)
+    layer, shape = layer._replace(adds_input=False), ConvShape(sizes.seen_by(layer), layer.x)
     tile = mma_tiles.forward_tile(layer, shape.positions, card.multiprocessors, split)
     column_tiles, pack = layer.column_tiles(tile.columns), packing(layer, tile, weights)
     parts = count_parts(layer, ceil_div(shape.positions, tile.positions), column_tiles, card)
@@ -36,7 +36,7 @@ def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, s
 
 
 def weight_gradient(layer: Layer, sizes: Sizes, card: Card, split: bool) -> WeightGradient:
-    layer, shape = layer._replace(bias=False), _shape(layer, sizes)
+    layer, shape = layer._replace(bias=False), ConvShape(sizes.seen_by(layer), layer.x)
     tile, outputs = mma_tiles.gradient_tile(layer, split), layer._replace(x=_ONE_TAP, in_channels=layer.out_channels)
     shares = mma_tiles.count_shares(layer, tile, shape.positions, card.multiprocessors)
     side_by_side = math.gcd(layer.in_channels, 8)
@@ -51,12 +51,6 @@ def weight_gradient(layer: Layer, sizes: Sizes, card: Card, split: bool) -> Weig
         return add_shares(partials, layer.taps, side_by_side), None
 
     return run
-
-
-def _shape(layer: Layer, sizes: Sizes) -> ConvShape:
-    if layer.is_pointwise and not layer.x.phases:  # as one long row, an image of any width may be copied in vectors
-        sizes = Sizes(sizes.batch, 1, sizes.height * sizes.width, 1, sizes.height * sizes.width)
-    return ConvShape(sizes, layer.x)
 
 
 def _copy_width(x: Tensor, layer: Layer, taps: int, row_length: int, shape: ConvShape) -> int:

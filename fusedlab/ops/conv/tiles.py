@@ -89,7 +89,7 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
         return _Choice(waves * (multiplying + storing) + last_wave, columns, slabs, shares)
 
     widest = 2 * MOST_SUMS // (1 + split)
-    sizes = [(columns, slabs) for columns in WGMMA_WIDTHS for slabs in (2, 1) if slabs * columns <= widest]
+    sizes = [(columns, slabs) for columns in WGMMA_WIDTHS for slabs in _slabs(layer) if slabs * columns <= widest]
     sliding = [size for size in sizes if staged(layer, *size, split).taps > 1]
     if any(columns >= _FULL_RATE_COLUMNS for columns, _ in sliding):
         sizes = sliding  # a long filter leaves no room for the widest tiles
@@ -100,6 +100,22 @@ def forward_tile(layer: Layer, positions: int, multiprocessors: int, split: bool
     chosen = best if best.cycles < _CLEARLY_QUICKER * usual.cycles else usual
     tile = staged(layer, chosen.columns, chosen.slabs, split)
     return tile._replace(edit_lag=_edit_lag(layer, tile), shares=chosen.shares)
+
+
+def _slabs(layer: Layer) -> tuple[int, ...]:
+    """A stride lengthens the window. Over two slabs, a stem's loads then meet in the banks, and with the channels last
+    the producer has too many pixels to remember."""
+    is_long = layer.x.stride > 2 if layer.is_stem else layer.x.stride > 1 and layer.channels_last
+    return (1,) if is_long else (2, 1)
+
+
+def gathers(layer: Layer) -> bool:
+    """Whether each tap gets a stage of its own, which leaves room to copy whole lines of a pixel's channels.
+
+    That pays if the taps share no input, or share few and a pixel has several lines.
+    """
+    lines, taps, stride = layer.in_channels // _LINE, layer.x.taps, layer.x.stride
+    return layer.channels_last and stride > 1 and lines > 0 and (taps <= stride or (lines > 1 and taps < 2 * stride))
 
 
 def _edit_lag(layer: Layer, tile: Tile) -> int:
@@ -141,9 +157,7 @@ def staged(layer: Layer, columns: int, slabs: int, split: bool) -> Tile:
         stem = candidate(layer.in_channels, taps)._replace(unrolled=taps)
         if 1 < taps <= _MOST_STEM_TERMS // layer.in_channels and stem.stages >= 2:
             return stem
-    taps = next(taps for taps in shared_taps(layer, positions) if fits(candidate(8, taps)))
-    if layer.channels_last and taps <= layer.x.stride and layer.in_channels >= _LINE:
-        taps = 1  # they would share no input, and one tap leaves room to copy whole lines of a pixel
+    taps = 1 if gathers(layer) else next(taps for taps in shared_taps(layer, positions) if fits(candidate(8, taps)))
     return min(filter(fits, (candidate(channels, taps) for channels in (32, 16, 8))), key=slices)
 
 

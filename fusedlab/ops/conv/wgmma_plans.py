@@ -31,6 +31,7 @@ class _LastWave(ctypes.Structure):
 
 
 def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, split: bool) -> Convolve:
+    sizes = sizes.seen_by(layer)
     shape = _shape(layer, sizes)
     aligned = (layer.in_channels if layer.channels_last else sizes.width) % 4 == 0
     tile = tiles.forward_tile(layer, shape.positions, card.multiprocessors, split, aligned)
@@ -68,6 +69,8 @@ def convolution(layer: Layer, sizes: Sizes, weights: WeightLayout, card: Card, s
 
 def _shape(layer: Layer, sizes: Sizes) -> ConvShape:
     """Spare positions after each row take the place of masks, where those cost much or the positions little."""
+    if tiles.gathers(layer):  # no tap slides, and padding is staged as zeros
+        return ConvShape(sizes)
     masked, spaced = ConvShape(sizes, layer.x), ConvShape(sizes, layer.x, zeros=not layer.before)
     narrow = layer.is_stem or layer.out_channels <= _NARROW
     return spaced if narrow or spaced.positions <= _FEW_SPARE * masked.positions else masked
