@@ -1,5 +1,6 @@
 """Registers our operators with PyTorch, so that autograd, `torch.compile` and `torch.export` can see them."""
 
+import functools
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast, get_origin
@@ -11,7 +12,7 @@ from torch.utils.flop_counter import register_flop_formula
 
 from fusedlab.ops.replay import replayed
 from fusedlab.runtime.context import note_fallback
-from fusedlab.runtime.torch_internals import bare_apply, dispatch_modes, has_storage, is_jit_tracing
+from fusedlab.runtime.torch_internals import bare_apply, dispatch_modes, has_storage, intercept, is_jit_tracing
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -44,6 +45,7 @@ def operator(
         for device in ("CPU", "CUDA"):
             _LIBRARY.impl(op_name, _with_tuples(run, function), device)
         op = getattr(torch.ops.fusedlab, op_name).default
+        intercept(op, functools.partial(_with_shortcut, function))
         torch.library.register_fake(op, fake, lib=_LIBRARY)
         if gradient:
             torch.library.register_autograd(op, gradient.backward, setup_context=gradient.save, lib=_LIBRARY)
@@ -59,6 +61,24 @@ def operator(
         return cast(_Function, call)
 
     return register
+
+
+def _with_shortcut(function: Callable[..., Any], dispatch: Callable[..., Any]) -> Callable[..., Any]:
+    """A compiled graph calls the operator itself, with gradients off. On plain tensors it too skips the dispatcher."""
+    run = _with_tuples(replayed(function, check=_any_is_special), function)
+
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        if keywords or torch.is_grad_enabled() or needs_dispatcher(arguments[0]):
+            return dispatch(*arguments, **keywords)
+        result = run(*arguments)
+        return dispatch(*arguments) if result is True else result
+
+    return call
+
+
+def _any_is_special(*arguments: Any) -> bool:
+    tensors = (each for each in arguments if isinstance(each, Tensor))
+    return any(needs_dispatcher(tensor) or tensor.is_meta or tensor.is_neg() for tensor in tensors)
 
 
 def _with_tuples(run: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:

@@ -118,6 +118,12 @@ def bare_apply(function: Any) -> Callable[..., Any]:
     return cast(Callable[..., Any], getattr(super(torch.autograd.Function, function), "apply", function.apply))
 
 
+def intercept(op: Any, wrap: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+    """Calling the operator `op` then calls `wrap(dispatch)`, where `dispatch` is its way into the dispatcher."""
+    if hasattr(op, "_op"):
+        op._op = wrap(op._op)
+
+
 _TensorGuards = _find("_C._dynamo.guards.TensorGuards")
 
 

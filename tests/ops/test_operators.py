@@ -94,3 +94,22 @@ def test_opcheck(name, caller, usual):
             if isinstance(argument, torch.Tensor):
                 argument.requires_grad_(name in WITH_GRADIENT and declared.name != "table")
         assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}
+
+
+def test_a_compiled_graph_skips_the_dispatcher_only_with_plain_tensors(usual):
+    op = torch.ops.fusedlab.fused_pointwise.default
+    x, residual = torch.randn(2, 2, 4, 8, device=usual.device)
+
+    def dispatched(*tensors):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], acc_events=True) as profile:
+            y = op(*tensors, None, "add relu")
+        return y, any(event.name.startswith("fusedlab::") for event in profile.events())
+
+    with usual.running(), torch.no_grad():
+        for _ in range(2):  # the second is replayed
+            y, through = dispatched(x, residual)
+            assert torch.equal(y, (x + residual).relu()) and not through
+        y, through = dispatched(x, torch._neg_view(residual))
+        assert torch.equal(y, (x - residual).relu()) and through
+        y, through = dispatched(x.to("meta"), residual.to("meta"))
+        assert y.is_meta and through
