@@ -37,11 +37,10 @@ _NORM_PASSES = 5  # of an eager BatchNorm and its activation
 _WAVE = 132 * 256 * 128  # outputs: a tile for each multiprocessor
 _NARROW = 8  # channels
 _LEAST_GAIN = 5.0  # microseconds for each product, against Inductor: the estimates are no closer than that
-# Microseconds of Python for each product: of an eager convolution, and of a compiled one with its BatchNorm.
-_EAGER_CALLS, _COMPILED_CALLS = 40.0, 130.0
+_NORM_LAUNCHES = 7.0  # likewise: Inductor takes more kernels than we do for a BatchNorm in training, however small
+_EAGER_CALLS = 40.0  # microseconds of Python for each product of an eager convolution
 _TOO_SMALL = "it is so small that the time to launch it counts for more than its kernels"
 _TOO_LITTLE = "our kernels would save too little time to be sure of a gain"
-_TOO_SHORT = "after a convolution of PyTorch's it would cost Python more time than it saves the GPU"
 _USUAL_SIZE = 256
 
 
@@ -119,9 +118,6 @@ def _skip_reasons(run: Sequence[Work], setting: Setting) -> list[str | None]:
         if place == 0 and setting.backward and "skip" in _kinds(run) and not any(of_convs.values()):
             saved += 2 * _pass_time(conv.x)  # in a run that stays whole, it adds the skip's gradient to its own
         of_convs[place] = _conv_skip_reason(conv, bool(_kinds([*prologue, *epilogue])), saved, setting)
-    for before, place in itertools.pairwise(ends[1:-1]):
-        if of_convs[before] and not of_convs[place] and _slows_python(run[before + 1 : place], run[place], setting):
-            of_convs[place] = _TOO_SHORT
     reasons = [of_convs.get(place) for place in range(len(run))]
     for before, after in itertools.pairwise(ends):  # the links between two convolutions go with either that is taken
         links, beside = run[before + 1 : after], [of_convs[place] for place in (before, after) if place in of_convs]
@@ -139,12 +135,6 @@ def _conv_skip_reason(conv: Work, has_links: bool, saved: float, setting: Settin
     if gain <= 0:
         return f"PyTorch's kernels are no slower for {_sizes(conv.x)} with weights of {_sizes(conv.weight)}"
     return _TOO_LITTLE if setting.compiled and gain < _LEAST_GAIN * _passes(setting)[0] else None
-
-
-def _slows_python(links: Sequence[Work], conv: Work, setting: Setting) -> bool:
-    """After a convolution of cuDNN's, statistics take us one call more, which only a long layer hides."""
-    is_short = _their_time(conv, setting) < _COMPILED_CALLS * _passes(setting)[1]
-    return setting.compiled and is_short and "batch_stats" in _kinds(links)
 
 
 def _our_time(conv: Work, setting: Setting) -> float:
@@ -178,6 +168,8 @@ def _time_saved(before: Sequence[Work], conv: Work, after: Sequence[Work], setti
     if conv.has_bias and not setting.compiled:  # eager PyTorch adds it, and sums its gradient, in kernels of their own
         passes += 2 + setting.backward
     saved = passes * _pass_time(conv.y)
+    if setting.compiled and "batch_stats" in _kinds(after):
+        saved += _NORM_LAUNCHES * _passes(setting)[0]
     if _kinds(before) and not _kinds(before) & {"add", "skip", "pool"}:  # a prologue, if that pays
         saved += max(0, 2 * _pass_time(conv.x) - _PROLOGUE * _our_time(conv, setting))
     return saved

@@ -123,9 +123,7 @@ def test_the_backend_asks_with_the_sizes_that_it_sees(capsys):
     }
 
 
-def test_a_short_layer_takes_no_batchnorm_over_from_inductor():
-    def second_is_taken(batch):
-        run = run_of((batch, 128, 56, 56), (128, 3, 2, 1), "batch_stats", (512, 1, 1, 1), "batch_stats")
-        return taken(run, INDUCTOR)[2]
-
-    assert second_is_taken(512) and not second_is_taken(64)
+def test_a_batchnorm_in_training_decides_a_close_call_against_inductor():
+    conv, x = (256, 1, 1, 1), (64, 1024, 14, 14)
+    assert taken(run_of(x, conv, "batch_stats"), INDUCTOR) == [True, True]
+    assert taken(run_of(x, conv), INDUCTOR) == [False]
