@@ -5,6 +5,7 @@ import statistics
 from pathlib import Path
 
 from fusedlab.bench import report, results
+from fusedlab.bench.sweep import AGAIN
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs" / "performance.md")
@@ -12,23 +13,30 @@ SWEEP, NETWORKS = ROOT / "benchmarks" / "sweep.json", ROOT / "benchmarks" / "net
 HEADLINES = ("B1-eval", "B1-step", "C1", "C1-step", "C1-wmma", "E2-step", "L1", "T1", "T3")
 
 
-def by_group(sweep: results.Results) -> report.Table:
+def final_rows(sweep: results.Results) -> list[results.Row]:
+    """A row that was measured again gives way to that measurement."""
+    return list({row.id.removesuffix(AGAIN): row for row in sweep.rows}.values())
+
+
+def by_group(every: list[results.Row]) -> report.Table:
     """A row's work begins with its kind."""
-    kinds = dict.fromkeys(row.work.partition(",")[0] for row in sweep.rows)
-    groups = {"all": sweep.rows} | {kind: [r for r in sweep.rows if r.work.startswith(f"{kind},")] for kind in kinds}
-    groups["channels_last"] = [row for row in sweep.rows if "channels_last" in row.work]
-    table = [["shapes", "count", "wrong or fell back", "forward: mean", "lowest", "step: mean", "lowest", "losses"]]
+    kinds = dict.fromkeys(row.work.partition(",")[0] for row in every)
+    groups = {"all": every} | {kind: [row for row in every if row.work.startswith(f"{kind},")] for kind in kinds}
+    groups["channels_last"] = [row for row in every if "channels_last" in row.work]
+    table = [["shapes", "count", "measured again", "void", "forward: mean", "lowest", "step: mean", "lowest", "losses"]]
     for name, rows in groups.items():
         counted = [row for row in rows if not row.objection]
-        halves = ([row.speedup for row in counted if row.id.endswith("-step") == step] for step in (False, True))
+        halves = ([row.speedup for row in counted if ("-step" in row.id) == step] for step in (False, True))
         speeds = [f"{figure:.2f}×" for half in halves for figure in (statistics.geometric_mean(half), min(half))]
-        losses = sum(row.speedup < 1 for row in counted)
-        table.append([name, str(len(rows) // 2), str(len(rows) - len(counted)), *speeds, str(losses)])
+        counts = len(rows) // 2, sum(row.id.endswith(AGAIN) for row in rows), len(rows) - len(counted)
+        table.append([name, *map(str, counts), *speeds, str(sum(row.speedup < 1 for row in counted))])
     return table
 
 
 def updated(page: str) -> str:
-    run, networks = results.load(), results.load(NETWORKS)
+    run, networks, sweep = results.load(), results.load(NETWORKS), results.load(SWEEP)
+    shapes = final_rows(sweep)
+    lowest = sorted(shapes, key=lambda row: row.speedup)[:5]
 
     def captioned(source: results.Results, table: report.Table) -> str:
         return f"Measured on {source.provenance}.\n\n{report.markdown(table)}"
@@ -39,12 +47,8 @@ def updated(page: str) -> str:
         "details": report.markdown(report.details(run.rows)),
         "networks": captioned(networks, report.shares([*run.rows, *networks.rows])),
         "asides": report.markdown(report.asides([*run.rows, *networks.rows])),
-        "sweep": "No run of it is recorded.",
+        "sweep": f"{captioned(sweep, by_group(shapes))}\n\nThe five lowest:\n\n{report.markdown(report.speed(lowest))}",
     }
-    if SWEEP.exists():
-        sweep = results.load(SWEEP)
-        slowest = report.markdown(report.speed(sorted(sweep.rows, key=lambda row: row.speedup)[:5]))
-        texts["sweep"] = f"{captioned(sweep, by_group(sweep))}\n\nThe five lowest:\n\n{slowest}"
     marked = re.compile(r"(<!-- generated: (\w+) -->).*?(<!-- end -->)", re.DOTALL)
     return marked.sub(lambda found: f"{found[1]}\n{texts[found[2]]}\n{found[3]}", page)
 

@@ -10,6 +10,7 @@ RECORDED = Path(__file__).with_name("recorded.json")
 OURS, EAGER, COMPILED = "fusedlab", "eager", "torch.compile"
 CHANNELS_LAST, BFLOAT16 = "channels_last", "bfloat16"  # torch.compile on that layout, and under autocast too
 CLIFF = 0.8  # no shape that our kernels take should fall under this speed-up
+LESS_EXACT = "over twice the peer's error"
 
 # Below this an error is FP32's own rounding, and one contender's being twice another's means nothing.
 _ROUNDING = 2e-7
@@ -46,7 +47,7 @@ class Row:
         if self.fallbacks or not self.kernels:
             return "fell back to PyTorch"
         if not self.errors[OURS] <= 2 * max(self.errors[self.best_peer], _ROUNDING):
-            return "over twice the peer's error"
+            return LESS_EXACT
         return None
 
 

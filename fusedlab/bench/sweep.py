@@ -2,17 +2,23 @@
 
 import math
 import random
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from fusedlab.bench.results import CLIFF
+from torch import nn
+
+from fusedlab.bench.results import CLIFF, LESS_EXACT, OURS, Row
 from fusedlab.bench.workloads import Workload
 from fusedlab.nn import BatchNorm1d, Conv1d, Conv2d, DilatedResidualBlock
+
+AGAIN = "-x3"  # ends the id of a row that is measured again
 
 _COUNT = 100
 _CHANNELS = (32, 48, 64, 96, 128, 200, 256)
 _MOST_VALUES = 2**26  # in a tensor, so that a step in float64 fits beside the contenders
 _CHANNELS_LAST_SHARE = 0.25
+_TF32_ROUNDING = 2**-11
 
 _Drawn = tuple[Workload, int]  # with the values in its largest tensor
 
@@ -27,6 +33,19 @@ def neighbours(seed: int = 1) -> list[Workload]:
         if values <= _MOST_VALUES:
             found.append(replace(workload, id=f"S{len(found) + 1:03}"))
     return [half for each in found for half in (each, _as_step(each))]
+
+
+def at_equal_accuracy(workload: Workload, row: Row) -> Workload | None:
+    """The workload with our kernels at FP32's accuracy, if TF32's rounding is all that made `row` void.
+
+    Where TF32 is allowed, cuDNN's tuning may still choose an FP32 kernel, and not the same one in every run.
+    """
+    has_products = any(kernel.startswith("conv") for kernel in row.kernels)
+    if not (row.objection == LESS_EXACT and has_products and row.errors[OURS] < _TF32_ROUNDING):
+        return None
+    make: Callable[..., nn.Module] = workload.make
+    about = f'{workload.work}; ours with "tf32x3"'
+    return replace(workload, id=workload.id + AGAIN, work=about, make=partial(make, precision="tf32x3"))
 
 
 def _as_step(forward: Workload) -> Workload:

@@ -45,7 +45,7 @@ def _run(names: list[str], sweep: bool, networks: bool, out: Path, repeats: int)
     from fusedlab.bench import machine, precompile
     from fusedlab.bench.measure import measure
     from fusedlab.bench.results import Results
-    from fusedlab.bench.sweep import neighbours
+    from fusedlab.bench.sweep import at_equal_accuracy, neighbours
     from fusedlab.bench.workloads import NETWORKS, WORKLOADS
     from fusedlab.runtime import gpu
 
@@ -71,6 +71,8 @@ def _run(names: list[str], sweep: bool, networks: bool, out: Path, repeats: int)
             progress.update(task, description=workload.id, completed=done, refresh=True)
             try:
                 run.rows.append(measure(workload, repeats))
+                if sweep and (again := at_equal_accuracy(workload, run.rows[-1])):
+                    run.rows.append(measure(again, repeats))
             except RuntimeError as error:  # too little memory, or a tier that this card lacks
                 failures.append(f"{workload.id} did not run: {error}")
             run.save(out)

@@ -1,7 +1,9 @@
+import pytest
 import torch
 
 from fusedlab.bench.plain import plain_twin
-from fusedlab.bench.sweep import neighbours
+from fusedlab.bench.results import EAGER, OURS, Row
+from fusedlab.bench.sweep import at_equal_accuracy, neighbours
 from fusedlab.bench.workloads import NETWORKS, WORKLOADS
 
 
@@ -23,3 +25,24 @@ def test_every_layer_and_network_takes_its_input():
     with torch.device("meta"):
         for each in (*neighbours()[::2], *WORKLOADS, *NETWORKS):
             assert plain_twin(each.make())(torch.empty(each.shape)).shape[0] == each.shape[0], each.work
+
+
+def measured(workload, error, kernel="conv_wgmma", fallbacks=()):
+    times = {EAGER: 2.0, OURS: 1.0}
+    errors = {EAGER: 1e-7, OURS: error}
+    return Row(workload.id, workload.work, 0.8, None, times, times, errors, times, [kernel], [*fallbacks])
+
+
+def test_a_row_that_only_tf32_made_void_is_measured_again_at_fp32s_accuracy():
+    for workload in neighbours()[:18]:  # every kind that has a convolution, forward and as a step
+        again = at_equal_accuracy(workload, measured(workload, 3e-4))
+        assert (again.id, again.shape, again.mode) == (f"{workload.id}-x3", workload.shape, workload.mode)
+        assert {module.precision for module in again.make().modules() if hasattr(module, "precision")} == {"tf32x3"}
+
+
+@pytest.mark.parametrize(
+    "outcome", [(1e-7,), (1e-3,), (float("nan"),), (3e-4, "batchnorm_normalize"), (3e-4, "conv_wgmma", ["conv: why"])]
+)
+def test_no_other_row_gets_a_second_chance(outcome):
+    workload = neighbours()[0]
+    assert at_equal_accuracy(workload, measured(workload, *outcome)) is None
