@@ -188,10 +188,14 @@ def race(access: Footprint, racing: Array, stamps: Array, verb: str, their_verb:
             cause += " Even the lanes of one warp need __syncwarp()."
         if their_verb == "read":
             cause += " A loop that refills an array needs one after the reads as well as before them."
+        if site.place == t.place and access.region.space == "global":
+            cause = "Usually threads add to one element, which needs atomicAdd, or a __syncthreads() is missing."
         if their_verb == "read" and site.place == t.place:
             cause = "Usually a sum needs atomicAdd, or an update in place needs a barrier between its read and write."
     if site.op is t.op and verb == "writes" and their_verb == "wrote" and not stamp & STRONG:
         cause = "Usually the index does not depend on the thread and block as it should, or a sum needs atomicAdd."
+    if site.op.opcode.startswith("cp.async") and their_verb == "wrote" and other != "another block":
+        cause = "A thread waits only for its own copies, so a __syncthreads() must come after that wait."
     if other == "another block" and (stamp & BLOCK_SCOPED or "cta" in t.op.modifiers):
         cause = "An atomic whose name ends in `_block` is atomic only within its block: use the one without."
     dynamic = [f"`{region.name}`" for region in launch.program.layout.shared if region.is_dynamic]

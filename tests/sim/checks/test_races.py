@@ -382,3 +382,18 @@ def test_a_write_to_an_array_that_earlier_launches_only_read():
     assert (caught.value.kind, caught.value.line, caught.value.other_line) == ("race", 4, 3)
     launch(x, y, 63)
     assert x.sum() == 1 and not y.any()
+
+
+@pytest.mark.parametrize("array", ["y", "tile"])
+def test_only_a_sum_in_global_memory_is_told_of_atomics(array):
+    source = """__global__ void k(float* y, int half) {
+      __shared__ float tile[32];
+      const int i = threadIdx.x;
+      tile[i] = i;
+      __syncthreads();
+      for (; half > 0; half /= 2) if (i < half) ARRAY[i] += ARRAY[i + half];  // here, there
+      __syncthreads();
+      y[32 + i] = tile[i];
+    }"""
+    advice = str(fault("race", source.replace("ARRAY", array), (1, 32), torch.zeros(64), 16))
+    assert "__syncthreads() is missing" in advice and ("atomicAdd" in advice) == (array == "y")

@@ -59,7 +59,12 @@ def test_cp_async_copies_and_fills_with_zeros(debug):
         ("s[0][255", "s[1][255", "asynchronous copy"),
         ("wait_prior(1)", "wait_prior(2)", "asynchronous copy"),
         ("__pipeline_commit();", "", "asynchronous copy"),
-        ("__syncthreads();", "", "__syncthreads"),
+        ("__syncthreads();", "", "__syncthreads() must come after that wait"),
+        (
+            "  __pipeline_wait_prior(1);\n  __syncthreads();",
+            "__syncthreads(); __pipeline_wait_prior(1);",
+            "after that wait",
+        ),
     ],
 )
 def test_cp_async_used_too_soon(right, wrong, words):
