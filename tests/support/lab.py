@@ -5,7 +5,7 @@ import secrets
 import socket
 import subprocess
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 OFFLINE = [
@@ -94,6 +94,7 @@ def serving(command, home, environment):
         yield lab
         # Asked to stop, as on Windows JupyterLab is a child that would outlive `fusedlab lab`.
         lab.request("POST", "/api/shutdown")
-        server.wait(120)
+        with suppress(subprocess.TimeoutExpired):  # Jupyter's server now and then hangs once its kernels have stopped
+            server.wait(30)
     finally:
         server.kill()
