@@ -36,7 +36,7 @@ def check(target, x, weight, geometry, last=False, of="xw"):
             )  # a stride may skip most of it
             assert_close(found, dx, 2 * target.tolerance, "dx", floor=max(reached, len(weight) ** 0.5))
         if "w" in of:
-            found, dbias = gradient_launches.conv_weight_gradient(dy, x, weight, None, geometry, "conv", True)
+            found, dbias = gradient_launches.conv_weight_gradient(dy, x, weight, None, geometry, "conv", True, "")
             terms = dy[:, 0].numel() ** 0.5
             assert_close(found, dweight, 2 * target.tolerance, "dweight", floor=terms)
             assert_close(dbias, dy.double().sum((0, 2, 3)), 2e-5, "dbias", floor=terms)
@@ -172,7 +172,7 @@ def test_a_stems_gradients_keep_fp32s_accuracy(stride, last, device):
     dy, x, weight = operands((2, 3, 14, 16), (32, 3, 5, 5), geometry, last, device)
     with fusedlab.simulate("sm_90a"):
         dx = gradient_launches.conv_input_gradient(dy, x, weight, geometry, "conv")
-        dweight, _ = gradient_launches.conv_weight_gradient(dy, x, weight, None, geometry, "conv", False)
+        dweight, _ = gradient_launches.conv_weight_gradient(dy, x, weight, None, geometry, "conv", False, "")
     for found, exact in zip((dx, dweight), exact_gradients(dy, x, weight, geometry), strict=True):
         assert relative_error(found, exact) < 4e-7
 

@@ -85,12 +85,18 @@ def test_no_operator_is_left_out():
     assert registered == {f"fusedlab::{name}" for name in CALLERS}
 
 
+@pytest.mark.parametrize("name", CALLERS)
+def test_no_operator_has_a_default(name):
+    """Inductor would pass that argument by keyword, and such a call goes through the dispatcher."""
+    assert not any(each.has_default_value() for each in getattr(torch.ops.fusedlab, name).default._schema.arguments)
+
+
 @pytest.mark.parametrize(("name", "caller"), [(name, caller) for name in CALLERS for caller in CALLERS[name]])
 def test_opcheck(name, caller, usual):
     op = getattr(torch.ops.fusedlab, name).default
     with usual.running():
         arguments = calls_of(caller, usual.device)[op]
-        for declared, argument in zip(op._schema.arguments, arguments, strict=False):  # defaults are left out
+        for declared, argument in zip(op._schema.arguments, arguments, strict=True):
             if isinstance(argument, torch.Tensor):
                 argument.requires_grad_(name in WITH_GRADIENT and declared.name != "table")
         assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}

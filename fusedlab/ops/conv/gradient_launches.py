@@ -48,7 +48,7 @@ def conv_weight_gradient(
     geometry: Sequence[int],
     precision: str,
     for_bias: bool,
-    before: str = "",
+    before: str,
 ) -> tuple[Tensor, Tensor]:
     """The weight's gradient, and the bias's, which is empty unless `for_bias`. `table` is for the norm in `before`."""
     last, card = is_channels_last(x, weight), card_of(x)
