@@ -12,7 +12,14 @@ from torch.utils.flop_counter import register_flop_formula
 
 from fusedlab.ops.replay import replayed
 from fusedlab.runtime.context import note_fallback
-from fusedlab.runtime.torch_internals import bare_apply, dispatch_modes, has_storage, intercept, is_jit_tracing
+from fusedlab.runtime.torch_internals import (
+    bare_apply,
+    declare_to_inductor,
+    dispatch_modes,
+    has_storage,
+    intercept,
+    is_jit_tracing,
+)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -46,7 +53,12 @@ def operator(
             _LIBRARY.impl(op_name, _with_tuples(run, function), device)
         op = getattr(torch.ops.fusedlab, op_name).default
         intercept(op, functools.partial(_with_shortcut, function))
-        torch.library.register_fake(op, fake, lib=_LIBRARY)
+
+        def traced(*arguments: Any, **keywords: Any) -> Any:
+            declare_to_inductor(op)
+            return fake(*arguments, **keywords)
+
+        torch.library.register_fake(op, traced, lib=_LIBRARY)
         if gradient:
             torch.library.register_autograd(op, gradient.backward, setup_context=gradient.save, lib=_LIBRARY)
         if flops:

@@ -1,8 +1,9 @@
 """Every private name of PyTorch that the package uses, each with a slower public way for a torch that lacks it."""
 
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar, cast
 
 import torch
@@ -258,6 +259,18 @@ def inductor(
 
     settings = (list_mode_options(mode) if mode else {}) | {key.replace("-", "_"): options[key] for key in options}
     return cast(Callable[..., Any], compile(graph, list(inputs), settings))
+
+
+def declare_to_inductor(op: Any) -> None:
+    """If Inductor is loaded. It would do this as it met the operator, but first write out that call for its log.
+
+    In torch 2.11 that text holds each argument's whole history, and took minutes for a call deep in ResNet-50.
+    """
+    lowering = sys.modules.get("torch._inductor.lowering")
+    with suppress(AttributeError):
+        if lowering and op not in lowering.lowerings:
+            tag = torch._library.utils.get_layout_constraint_tag(op, with_default=True)
+            lowering.make_fallback(op, layout_constraint=lowering.tag_to_layout_constraint(tag))
 
 
 def recompile_on_change(module: str, path: str) -> None:
