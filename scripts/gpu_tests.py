@@ -50,6 +50,8 @@ def commands(part: str) -> dict[str, list[str]]:
             tool,
             *flags,
             "--target-processes=application-only",  # and not NVRTC's child processes
+            "--launch-timeout",
+            "300",  # after its default of 10 s, a process that is still importing runs unchecked
             "--error-exitcode",
             "1",
             *PYTEST,
@@ -66,6 +68,7 @@ def passes(name: str, command: list[str], logs: Path) -> bool:
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     if command[0] == "compute-sanitizer":  # it sees an overrun only if each tensor is an allocation of its own
         environment["PYTORCH_NO_CUDA_MEMORY_CACHING"] = "1"
+        environment["FUSEDLAB_SANITIZING"] = "1"  # the tests then compute their references on the CPU
     log = logs / f"{name}.log"
     with log.open("wb") as output:
         status = subprocess.call(command, cwd=ROOT, env=environment, stdout=output, stderr=subprocess.STDOUT)
@@ -97,7 +100,10 @@ def main() -> int:
     results: list[bool] = []
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for part in parts:
-            results += pool.map(lambda named: passes(named[0], named[1], logs), commands(part).items())
+            # The lessons' checks often wait for the GPU, and crawl while the other runs' long kernels hold it.
+            for of_lessons in (False, True):
+                runs = {name: run for name, run in commands(part).items() if name.endswith("lessons") == of_lessons}
+                results += pool.map(lambda named: passes(named[0], named[1], logs), runs.items())
     return 0 if all(results) else 1
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.layers import Target, assert_close
+from support.layers import Target, assert_close, exact_device
 from torch.nn import functional
 
 import fusedlab
@@ -14,10 +14,11 @@ from fusedlab.ops.conv.launches import Geometry
 
 
 def exact_gradients(dy, x, weight, geometry):
-    x, weight = (tensor.double().requires_grad_() for tensor in (x, weight))
+    device, place = x.device, exact_device(x.device, x)
+    x, weight = (tensor.to(place, torch.float64).requires_grad_() for tensor in (x, weight))
     padded = functional.pad(x, geometry[5:])
     y = functional.conv2d(padded, weight, None, geometry[1:3], 0, geometry[3:5], geometry.groups)
-    return torch.autograd.grad(y, (x, weight), dy.double())
+    return [each.to(device) for each in torch.autograd.grad(y, (x, weight), dy.to(y))]
 
 
 def operands(x, weight, geometry, last, device="cpu"):
@@ -31,15 +32,14 @@ def check(target, x, weight, geometry, last=False, of="xw"):
     with target.running() as log:
         if "x" in of:
             found = gradient_launches.conv_input_gradient(dy, x, weight, geometry, "conv")
-            reached = (
-                (dx.square().sum() / dx.count_nonzero().clamp(min=1)).sqrt().item()
-            )  # a stride may skip most of it
+            dx = dx.cpu()
+            reached = (dx.square().sum() / dx.count_nonzero().clamp(min=1)).sqrt().item()  # a stride may skip most
             assert_close(found, dx, 2 * target.tolerance, "dx", floor=max(reached, len(weight) ** 0.5))
         if "w" in of:
             found, dbias = gradient_launches.conv_weight_gradient(dy, x, weight, None, geometry, "conv", True, "")
             terms = dy[:, 0].numel() ** 0.5
             assert_close(found, dweight, 2 * target.tolerance, "dweight", floor=terms)
-            assert_close(dbias, dy.double().sum((0, 2, 3)), 2e-5, "dbias", floor=terms)
+            assert_close(dbias, dy.cpu().double().sum((0, 2, 3)), 2e-5, "dbias", floor=terms)
     return [launch.kernel.partition("<")[0] for launch in log.launches]
 
 

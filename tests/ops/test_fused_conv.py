@@ -7,7 +7,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cases import kernels_in
-from support.layers import Target, assert_close
+from support.layers import Target, assert_close, exact_device
 from torch.nn import functional
 
 import fusedlab
@@ -70,7 +70,7 @@ def running_stats(links, channels, device):
 
 def exactly(links, value, stats, residual=None):
     def normalize(value):
-        return functional.batch_norm(value, *(tensor.double() for tensor in stats[:4]), eps=stats.eps)
+        return functional.batch_norm(value, *(tensor.to(value) for tensor in stats[:4]), eps=stats.eps)
 
     return chain.reference(links, value, normalize, residual)
 
@@ -91,14 +91,15 @@ def check(case, target, weight_gradient=True):
             x, weight, bias, geometry, "conv", **fused, residual=residual, moments=True, batches=batches
         )
 
-    exact_weight = weight.double().requires_grad_()
-    padded = functional.pad(exactly(case.before, x.double(), before), case.padding[: 2 * rank])
+    def exact(tensor):
+        return None if tensor is None else tensor.to(exact_device(device, x), torch.float64)
+
+    exact_weight = exact(weight).requires_grad_()
+    padded = functional.pad(exactly(case.before, exact(x), before), case.padding[: 2 * rank])
     convolve = functional.conv1d if rank == 1 else functional.conv2d
-    raw = convolve(
-        padded, exact_weight, None if bias is None else bias.double(), case.stride, 0, case.dilation, geometry.groups
-    )
-    expected = exactly(case.after, raw, after, None if residual is None else residual.double())
-    assert_close(y.double() - case.bias, expected - case.bias, 2 * target.tolerance)
+    raw = convolve(padded, exact_weight, exact(bias), case.stride, 0, case.dilation, geometry.groups)
+    expected = exactly(case.after, raw, after, exact(residual))
+    assert_close(exact(y) - case.bias, expected - case.bias, 2 * target.tolerance)
     assert batches.item() == 3 + (partials is not None)
     if partials is not None:
         count, origin, mean, m2 = partials.cpu().double().unbind(-1)  # PyTorch's long sums on a GPU trip initcheck
@@ -112,7 +113,7 @@ def check(case, target, weight_gradient=True):
             found, _ = gradient_launches.conv_weight_gradient(
                 dy, x, weight, made(before), geometry, "conv", False, case.before
             )
-        assert_close(found, torch.autograd.grad(raw, exact_weight, dy.double())[0], 2 * target.tolerance, "dweight")
+        assert_close(found, torch.autograd.grad(raw, exact_weight, exact(dy))[0], 2 * target.tolerance, "dweight")
     return partials
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -39,6 +40,12 @@ class Target:
             yield stack.enter_context(fusedlab.record())
 
 
+def exact_device(device, x):
+    """Where the reference for `x` is computed. cuDNN takes longer to start than a small case, and compute-sanitizer
+    reports errors in some of PyTorch's float64 kernels."""
+    return "cpu" if x.numel() <= 100_000 or "FUSEDLAB_SANITIZING" in os.environ else device
+
+
 def randomized(module):
     """Moves BatchNorm's parameters and statistics off their defaults, under which many slips cancel."""
     with torch.no_grad():
@@ -69,9 +76,8 @@ def assert_close(got, expected, tolerance, name="output", floor=0.0):
 def assert_matches_pytorch(module, x, target, tolerance=None, backward=True, dy=None):
     """Output, buffers and gradients, all from our kernels. Returns the log."""
     tolerance = tolerance or target.tolerance
-    exact_device = target.device if x.numel() > 100_000 else "cpu"  # cuDNN takes longer to start than a small case
-    twin = plain_twin(module).to(exact_device, torch.float64)
-    exact_x = x.detach().to(exact_device, torch.float64).requires_grad_(backward)
+    exact_x = x.detach().to(exact_device(target.device, x), torch.float64).requires_grad_(backward)
+    twin = plain_twin(module).to(exact_x.device, torch.float64)
     module, x = module.to(target.device), x.to(target.device).detach().requires_grad_(backward)
     untouched = copy.deepcopy(x.detach())
     expected = twin(exact_x)
