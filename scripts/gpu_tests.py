@@ -32,7 +32,8 @@ KERNEL_TESTS = {
         *(f"tests/ops/test_{name}.py" for name in ("fused_conv", "pointwise", "pooling")),
     ],
     "fused": [f"tests/nn/test_{name}.py" for name in ("batchnorm", "batchnorm2d", "block", "linear")],
-    "lessons": ["tests/course/test_exercises.py"],
+    # A later -k replaces an earlier one. In one process, the lessons take several minutes under each tool.
+    **{f"lessons-{tens}x": ["-k", f"cuda-{tens}", "tests/course/test_exercises.py"] for tens in range(3)},
 }
 
 
@@ -102,7 +103,7 @@ def main() -> int:
         for part in parts:
             # The lessons' checks often wait for the GPU, and crawl while the other runs' long kernels hold it.
             for of_lessons in (False, True):
-                runs = {name: run for name, run in commands(part).items() if name.endswith("lessons") == of_lessons}
+                runs = {name: run for name, run in commands(part).items() if ("lessons" in name) == of_lessons}
                 results += pool.map(lambda named: passes(named[0], named[1], logs), runs.items())
     return 0 if all(results) else 1
 
