@@ -37,13 +37,13 @@ def test_inductor(name):
     assert_trains_compiled(name, Target("cuda", None))
 
 
+@torch.compiler.config.patch(force_disable_caches=True)
 def test_inductor_knows_an_operator_before_it_meets_it(monkeypatch):
     """Otherwise torch 2.11 writes out the call's whole history, which takes minutes deep in a network."""
     from torch._inductor import lowering
 
     for op in [op for op in lowering.lowerings if getattr(op, "namespace", None) == "fusedlab"]:
         monkeypatch.delitem(lowering.lowerings, op)
-    monkeypatch.setattr(torch.compiler.config, "force_disable_caches", True)
     monkeypatch.setattr("torch._inductor.graph.MissingOperatorWithoutDecomp", None)
     conv, x = fusedlab.nn.Conv1d(2, 2, 3), torch.randn(1, 2, 8)
     with Target("cpu", "fp32").running() as log, torch.no_grad():
