@@ -6,6 +6,7 @@ import numpy as np
 
 from fusedlab.errors import KernelError, Party
 from fusedlab.sim.checks.footprint import Footprint
+from fusedlab.sim.machine.frames import Site
 from fusedlab.sim.machine.threads import Threads
 from fusedlab.sim.masks import WARP, Array
 from fusedlab.sim.memory.happens_before import (
@@ -19,6 +20,8 @@ from fusedlab.sim.memory.happens_before import (
     time_of,
 )
 from fusedlab.sim.memory.regions import Region
+
+_OTHER_BLOCK, _OTHER_THREAD, _OTHER_LANE = "another block", "another thread", "another thread of the same warp"
 
 QUALIFIERS = {"shared": "the shared ", "const": "the constant "}
 
@@ -175,29 +178,12 @@ def race(access: Footprint, racing: Array, stamps: Array, verb: str, their_verb:
         return t.error("race", headline, cause, who, site.place, "the product starts here")
 
     if block != who[0] + t.batch.first_block:
-        other = "another block"
-        cause = "Blocks run in any order: usually two compute the same index, a sum needs atomicAdd, or one needs a "
-        cause += "result from another, which takes a second launch, or a __threadfence() and an atomic."
+        other = _OTHER_BLOCK
     elif agent // WARP == who[1] // WARP and launch.warps > 1 and site.op is not t.op:
-        other = "another thread of the same warp"
-        cause = "Usually a __syncthreads() is missing between the two. Even the lanes of one warp need __syncwarp()."
+        other = _OTHER_LANE
     else:
-        other = "another thread"
-        cause = "Usually a __syncthreads() is missing between the two."
-        if launch.warps == 1:
-            cause += " Even the lanes of one warp need __syncwarp()."
-        if their_verb == "read":
-            cause += " A loop that refills an array needs one after the reads as well as before them."
-        if site.place == t.place and access.region.space == "global":
-            cause = "Usually threads add to one element, which needs atomicAdd, or a __syncthreads() is missing."
-        if their_verb == "read" and site.place == t.place:
-            cause = "Usually a sum needs atomicAdd, or an update in place needs a barrier between its read and write."
-    if site.op is t.op and verb == "writes" and their_verb == "wrote" and not stamp & STRONG:
-        cause = "Usually the index does not depend on the thread and block as it should, or a sum needs atomicAdd."
-    if site.op.opcode.startswith("cp.async") and their_verb == "wrote" and other != "another block":
-        cause = "A thread waits only for its own copies, so a __syncthreads() must come after that wait."
-    if other == "another block" and (stamp & BLOCK_SCOPED or "cta" in t.op.modifiers):
-        cause = "An atomic whose name ends in `_block` is atomic only within its block: use the one without."
+        other = _OTHER_THREAD
+    cause = _usual_cause(access, site, int(stamp), other, verb, their_verb)
     dynamic = [f"`{region.name}`" for region in launch.program.layout.shared if region.is_dynamic]
     if access.region.is_dynamic and len(dynamic) > 1:
         cause = (
@@ -208,3 +194,30 @@ def race(access: Footprint, racing: Array, stamps: Array, verb: str, their_verb:
     note = f"{launch.describe(block, agent)} {their_verb} it"
     error = t.error("race", headline, cause, who, site.place, note, note=f" {verb} it")
     return _between(error, t, who, stamp, name, verb, their_verb)
+
+
+def _usual_cause(access: Footprint, site: Site, stamp: int, other: str, verb: str, their_verb: str) -> str:
+    """Of a race with the `other` party's access at `site`. The more particular causes come first."""
+    t = access.t
+    if other == _OTHER_BLOCK and (stamp & BLOCK_SCOPED or "cta" in t.op.modifiers):
+        return "An atomic whose name ends in `_block` is atomic only within its block: use the one without."
+    if other != _OTHER_BLOCK and site.op.opcode.startswith("cp.async") and their_verb == "wrote":
+        return "A thread waits only for its own copies, so a __syncthreads() must come after that wait."
+    if site.op is t.op and verb == "writes" and their_verb == "wrote" and not stamp & STRONG:
+        return "Usually the index does not depend on the thread and block as it should, or a sum needs atomicAdd."
+    if other == _OTHER_BLOCK:
+        return (
+            "Blocks run in any order: usually two compute the same index, a sum needs atomicAdd, or one needs a "
+            "result from another, which takes a second launch, or a __threadfence() and an atomic."
+        )
+    if other == _OTHER_THREAD and site.place == t.place:
+        if their_verb == "read":
+            return "Usually a sum needs atomicAdd, or an update in place needs a barrier between its read and write."
+        if access.region.space == "global":
+            return "Usually threads add to one element, which needs atomicAdd, or a __syncthreads() is missing."
+    cause = "Usually a __syncthreads() is missing between the two."
+    if other == _OTHER_LANE or t.launch.warps == 1:
+        cause += " Even the lanes of one warp need __syncwarp()."
+    if other == _OTHER_THREAD and their_verb == "read":
+        cause += " A loop that refills an array needs one after the reads as well as before them."
+    return cause
