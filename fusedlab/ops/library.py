@@ -26,6 +26,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 
 _LIBRARY = torch.library.Library("fusedlab", "DEF")
+_NOT_PLAIN = "a tensor is not plain, so the call must go through the dispatcher"
 
 
 class Gradient(NamedTuple):
@@ -76,21 +77,24 @@ def operator(
 
 
 def _with_shortcut(function: Callable[..., Any], dispatch: Callable[..., Any]) -> Callable[..., Any]:
-    """A compiled graph calls the operator itself, with gradients off. On plain tensors it too skips the dispatcher."""
-    run = _with_tuples(replayed(function, check=_any_is_special), function)
+    """A compiled graph calls the operator itself, with gradients off. On plain tensors it too skips the dispatcher.
+
+    It has replays of its own: they were captured on plain tensors alone, so one that fits needs no look at each.
+    """
+    run = _with_tuples(replayed(function, check=_reason_to_dispatch), function)
 
     def call(*arguments: Any, **keywords: Any) -> Any:
         if keywords or torch.is_grad_enabled() or needs_dispatcher(arguments[0]):
             return dispatch(*arguments, **keywords)
         result = run(*arguments)
-        return dispatch(*arguments) if result is True else result
+        return dispatch(*arguments) if result is _NOT_PLAIN else result
 
     return call
 
 
-def _any_is_special(*arguments: Any) -> bool:
+def _reason_to_dispatch(*arguments: Any) -> str | None:
     tensors = (each for each in arguments if isinstance(each, Tensor))
-    return any(needs_dispatcher(tensor) or tensor.is_meta or tensor.is_neg() for tensor in tensors)
+    return _NOT_PLAIN if any(needs_dispatcher(each) or each.is_meta or each.is_neg() for each in tensors) else None
 
 
 def _with_tuples(run: Callable[..., Any], function: Callable[..., Any]) -> Callable[..., Any]:

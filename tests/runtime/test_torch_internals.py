@@ -92,6 +92,22 @@ def test_the_padding_that_a_convolution_keeps_may_be_missing(padding):
     assert torch_internals.edge_padding(conv) == tuple(kept)
 
 
+def test_an_operator_that_cannot_be_intercepted_is_left_as_it_is():
+    op = types.SimpleNamespace()
+    torch_internals.intercept(op, pytest.fail)
+    assert not vars(op)
+
+
+@pytest.mark.parametrize("missing", ["lowerings", "make_fallback", "tag_to_layout_constraint", None])
+def test_an_inductor_that_lacks_a_name_is_left_to_meet_the_operator_itself(missing, monkeypatch):
+    op, declared = torch.ops.aten.relu.default, []
+    names = {"lowerings": {}, "make_fallback": lambda op, **_: declared.append(op), "tag_to_layout_constraint": str}
+    names.pop(missing, None)
+    monkeypatch.setitem(sys.modules, "torch._inductor.lowering", types.SimpleNamespace(**names))
+    torch_internals.declare_to_inductor(op)
+    assert declared == ([] if missing else [op])
+
+
 def test_the_layers_import_and_train_without_any_of_them():
     script = f"""
 import sys
