@@ -7,6 +7,7 @@ compute-sanitizer's four tools. With no part named it runs all three. It needs n
 """
 
 import argparse
+import itertools
 import os
 import shutil
 import subprocess
@@ -17,7 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTEST = [sys.executable, "-m", "pytest", "-q"]
-WORKERS = ["-n", str(min(os.cpu_count() or 2, 14))]
+CORES = min(os.cpu_count() or 2, 16)
+WORKERS = ["-n", str(min(CORES, 14))]
 WITHOUT_PACKAGING = ["--ignore=tests/docs", "--ignore=tests/install"]  # even collecting them needs Sphinx and hatchling
 TOOLS = {
     "memcheck": ["--report-api-errors", "no"],  # cuda-bindings asks the driver for functions that it may not have
@@ -25,43 +27,44 @@ TOOLS = {
     "synccheck": [],
     "initcheck": ["--check-api-memory-access", "no"],  # PyTorch's `unfold` copies an empty tensor as it resizes it
 }
-KERNEL_TESTS = {
-    "conv": ["tests/nn/test_conv.py", *(f"tests/ops/test_{name}.py" for name in ("conv_gradients", "direct", "mma"))],
-    "chains": [
-        "tests/nn/test_run.py",
-        *(f"tests/ops/test_{name}.py" for name in ("fused_conv", "pointwise", "pooling")),
+# One after the other: the lessons' checks often wait for the GPU, and crawl while the library's long kernels hold it.
+SANITIZED = {
+    "library": [
+        *(f"tests/nn/test_{name}.py" for name in ("batchnorm", "batchnorm2d", "block", "conv", "linear", "run")),
+        *(f"tests/ops/test_{name}.py" for name in ("conv_gradients", "direct", "fused_conv", "mma")),
+        *(f"tests/ops/test_{name}.py" for name in ("pointwise", "pooling")),
     ],
-    "fused": [f"tests/nn/test_{name}.py" for name in ("batchnorm", "batchnorm2d", "block", "linear")],
-    # A later -k replaces an earlier one. In one process, the lessons take several minutes under each tool.
-    **{f"lessons-{tens}x": ["-k", f"cuda-{tens}", "tests/course/test_exercises.py"] for tens in range(3)},
+    "lessons": ["tests/course/test_exercises.py"],
 }
+SMALL = ["-m", "gpu", "-k", "not large and not bit_for_bit and not more_elements"]  # racecheck takes minutes on those
+SHARDS = max(1, CORES // len(TOOLS))
+
+Wave = dict[str, list[str]]  # commands that run side by side, by name
 
 
-def commands(part: str) -> dict[str, list[str]]:
+def waves(part: str) -> list[Wave]:
     if part == "tests":
-        return {part: [*PYTEST, *WORKERS, *WITHOUT_PACKAGING, "-m", "gpu", "-rfEP", "--durations=8"]}
+        return [{part: [*PYTEST, *WORKERS, *WITHOUT_PACKAGING, "-m", "gpu", "-rfEP", "--durations=8"]}]
     if part == "notebooks":
-        return {part: [*PYTEST, *WORKERS, "--dist", "loadscope", "--nbval", "notebooks"]}
-    # racecheck takes minutes over the others
-    small = ["-m", "gpu", "-k", "not large and not bit_for_bit and not more_elements"]
-    return {
-        f"{tool}-{name}": [
-            "compute-sanitizer",
-            "--tool",
-            tool,
-            *flags,
-            "--target-processes=application-only",  # and not NVRTC's child processes
-            "--launch-timeout",
-            "300",  # after its default of 10 s, a process that is still importing runs unchecked
-            "--error-exitcode",
-            "1",
-            *PYTEST,
-            *small,
-            *files,
-        ]
-        for tool, flags in TOOLS.items()
-        for name, files in KERNEL_TESTS.items()
-    }
+        return [{part: [*PYTEST, *WORKERS, "--dist", "loadscope", "--nbval", "notebooks"]}]
+    return [
+        {
+            f"{tool}-{name}-{shard}": [*sanitizer(tool), *PYTEST, *SMALL, "--shard", str(shard), str(SHARDS), *files]
+            for tool in TOOLS
+            for shard in range(SHARDS)
+        }
+        for name, files in SANITIZED.items()
+    ]
+
+
+def sanitizer(tool: str) -> list[str]:
+    return [
+        "compute-sanitizer",
+        *("--tool", tool, *TOOLS[tool]),
+        "--target-processes=application-only",  # and not NVRTC's child processes
+        *("--launch-timeout", "300"),  # after its default of 10 s, a process that is still importing runs unchecked
+        *("--error-exitcode", "1"),
+    ]
 
 
 def passes(name: str, command: list[str], logs: Path) -> bool:
@@ -99,12 +102,10 @@ def main() -> int:
     logs.mkdir(parents=True, exist_ok=True)
     print(f"The logs are in {logs}", flush=True)
     results: list[bool] = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(CORES) as pool:
         for part in parts:
-            # The lessons' checks often wait for the GPU, and crawl while the other runs' long kernels hold it.
-            for of_lessons in (False, True):
-                runs = {name: run for name, run in commands(part).items() if ("lessons" in name) == of_lessons}
-                results += pool.map(lambda named: passes(named[0], named[1], logs), runs.items())
+            for wave in waves(part):
+                results += pool.map(passes, wave, wave.values(), itertools.repeat(logs))
     return 0 if all(results) else 1
 
 

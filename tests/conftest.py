@@ -17,6 +17,7 @@ gc.set_threshold(50_000)  # the simulator keeps what it decodes, so frequent col
 
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="try every mutant, answer and lesson, and not a sample")
+    parser.addoption("--shard", nargs=2, type=int, metavar=("K", "N"), help="run every Nth test, from the Kth")
 
 
 def pytest_configure(config):
@@ -29,6 +30,13 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_compilers"):
         metafunc.parametrize("compiler_name", ["nvrtc", "clang"], indirect=True)
+
+
+@pytest.hookimpl(trylast=True)  # after -m and -k
+def pytest_collection_modifyitems(config, items):
+    """For compute-sanitizer, which follows one process, and so cannot use xdist's workers."""
+    if shard := config.getoption("shard"):
+        items[:] = items[shard[0] :: shard[1]]
 
 
 def pytest_runtest_setup(item):

@@ -14,11 +14,11 @@ from fusedlab.ops.conv.launches import Geometry
 
 
 def exact_gradients(dy, x, weight, geometry):
-    device, place = x.device, exact_device(x.device, x)
+    place = exact_device(x.device, x)
     x, weight = (tensor.to(place, torch.float64).requires_grad_() for tensor in (x, weight))
     padded = functional.pad(x, geometry[5:])
     y = functional.conv2d(padded, weight, None, geometry[1:3], 0, geometry[3:5], geometry.groups)
-    return [each.to(device) for each in torch.autograd.grad(y, (x, weight), dy.to(y))]
+    return [each.cpu() for each in torch.autograd.grad(y, (x, weight), dy.to(y))]
 
 
 def operands(x, weight, geometry, last, device="cpu"):
@@ -32,7 +32,6 @@ def check(target, x, weight, geometry, last=False, of="xw"):
     with target.running() as log:
         if "x" in of:
             found = gradient_launches.conv_input_gradient(dy, x, weight, geometry, "conv")
-            dx = dx.cpu()
             reached = (dx.square().sum() / dx.count_nonzero().clamp(min=1)).sqrt().item()  # a stride may skip most
             assert_close(found, dx, 2 * target.tolerance, "dx", floor=max(reached, len(weight) ** 0.5))
         if "w" in of:
@@ -174,7 +173,7 @@ def test_a_stems_gradients_keep_fp32s_accuracy(stride, last, device):
         dx = gradient_launches.conv_input_gradient(dy, x, weight, geometry, "conv")
         dweight, _ = gradient_launches.conv_weight_gradient(dy, x, weight, None, geometry, "conv", False, "")
     for found, exact in zip((dx, dweight), exact_gradients(dy, x, weight, geometry), strict=True):
-        assert relative_error(found, exact) < 4e-7
+        assert relative_error(found.cpu(), exact) < 4e-7
 
 
 def test_an_addend_joins_the_input_gradient(usual):
@@ -182,4 +181,4 @@ def test_an_addend_joins_the_input_gradient(usual):
         dy, x, weight = operands((1, 4, 2, 6), (4, 4, 1, 2), geometry, False, usual.device)
         with usual.running():
             found = gradient_launches.conv_input_gradient_plus(dy, x, weight, x, geometry, "conv")
-        assert_close(found, exact_gradients(dy, x, weight, geometry)[0] + x, usual.tolerance)
+        assert_close(found, exact_gradients(dy, x, weight, geometry)[0] + x.cpu(), usual.tolerance)
