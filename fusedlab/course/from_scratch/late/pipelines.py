@@ -167,7 +167,7 @@ FRAME_SUMS = Exercise(
         "Let a block own 128 pixels, with a consumer thread for each, and one more warp for the producer. A stage is "
         "`float[128]`, those pixels of one frame, in a shared array that is `__align__(16)`.",
         "Set up `full` and `empty` as exercise 3's kernel does. `full` expects one arrival, and `empty` one from each "
-        "consumer warp. Then `publish_barriers()`, and `__syncthreads()`.",
+        "consumer. Then `publish_barriers()`, and `__syncthreads()`.",
         "The two loops are exercise 3's, with a frame for each step. The producer calls "
         "`copy_bulk(stages[slot], x + frame * pixels + first_pixel, full[slot])`, and then arrives.",
     ],
