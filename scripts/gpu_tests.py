@@ -27,14 +27,14 @@ TOOLS = {
     "synccheck": [],
     "initcheck": ["--check-api-memory-access", "no"],  # PyTorch's `unfold` copies an empty tensor as it resizes it
 }
-# One after the other: the lessons' checks often wait for the GPU, and crawl while the library's long kernels hold it.
+# One after the other: the lessons' tests often wait for the GPU, and crawl while the library's long kernels hold it.
 SANITIZED = {
     "library": [
         *(f"tests/nn/test_{name}.py" for name in ("batchnorm", "batchnorm2d", "block", "conv", "linear", "run")),
         *(f"tests/ops/test_{name}.py" for name in ("conv_gradients", "direct", "fused_conv", "mma")),
         *(f"tests/ops/test_{name}.py" for name in ("pointwise", "pooling")),
     ],
-    "lessons": ["tests/course/test_exercises.py"],
+    "lessons": ["tests/course/test_solutions_on_a_gpu.py"],
 }
 SMALL = ["-m", "gpu", "-k", "not large and not bit_for_bit and not more_elements"]  # racecheck takes minutes on those
 SHARDS = max(1, CORES // len(TOOLS))

@@ -3,7 +3,7 @@
 import copy
 
 import torch
-from support.layers import assert_close
+from support.layers import assert_close, exact_device
 from torch import nn
 
 from fusedlab.nn.run import Add
@@ -97,12 +97,12 @@ def _exact_twin(line, device, rounds):
 
 def assert_run_is_right(line, x, target, gradients=True, tolerance=None, calls=2):
     """Outputs, buffers and gradients, with no fallback. A second call, on another input, is replayed. Gives its log."""
-    tolerance, exact_device = tolerance or 2 * target.tolerance, target.device if x.numel() > 100_000 else "cpu"
-    twin, near = _exact_twin(line, exact_device, target.tier in ("wmma", "wgmma"))
+    tolerance, place = tolerance or 2 * target.tolerance, exact_device(target.device, x)
+    twin, near = _exact_twin(line, place, target.tier in ("wmma", "wgmma"))
     line.to(target.device)
     for number in range(calls):
         given = (x.detach() * (1 - 2 * number) + number).to(target.device).requires_grad_(x.requires_grad)
-        exact_x = given.detach().to(exact_device, torch.float64).requires_grad_(x.requires_grad)
+        exact_x = given.detach().to(place, torch.float64).requires_grad_(x.requires_grad)
         line.zero_grad(), twin.zero_grad(), near.clear()
         with torch.set_grad_enabled(gradients):
             expected = twin(exact_x)
