@@ -8,9 +8,10 @@ import torch
 
 from fusedlab.bench import report, results
 from fusedlab.bench.plain import relative_error
-from fusedlab.bench.workloads import WORKLOADS
+from fusedlab.bench.workloads import NETWORKS, WORKLOADS
 
 FORMAT_1 = Path(__file__).with_name("format_1.json")
+RECORDED_NETWORKS = Path(__file__).parents[2] / "benchmarks" / "networks.json"
 
 
 @pytest.fixture
@@ -67,9 +68,17 @@ def test_another_file_is_refused(text, words, tmp_path):
         results.load(tmp_path / "other.json")
 
 
-def test_the_recorded_run_is_of_todays_workloads():
-    recorded = [(row.id, row.work, row.target, row.floor) for row in results.load().rows]
-    assert recorded == [(each.id, each.work, each.target, each.floor) for each in WORKLOADS]
+@pytest.mark.parametrize(("path", "workloads"), [(results.RECORDED, WORKLOADS), (RECORDED_NETWORKS, NETWORKS)])
+def test_the_recorded_run_is_of_todays_workloads(path, workloads):
+    recorded = [(row.id, row.work, row.target, row.floor) for row in results.load(path).rows]
+    assert recorded == [(each.id, each.work, each.target, each.floor) for each in workloads]
+
+
+@pytest.mark.parametrize("path", [results.RECORDED, RECORDED_NETWORKS])
+def test_every_recorded_row_would_be_void_with_zeros_for_results(path):
+    """A network can swell its peers' rounding until twice that excuses anything."""
+    for row in results.load(path).rows:
+        assert replace(row, errors=row.errors | {results.OURS: 1.0}).objection == results.LESS_EXACT, row.id
 
 
 def test_the_docs_show_the_recorded_run():
