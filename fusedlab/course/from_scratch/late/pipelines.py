@@ -168,7 +168,8 @@ FRAME_SUMS = Exercise(
         "`float[128]`, those pixels of one frame, in a shared array that is `__align__(16)`.",
         "Set up `full` and `empty` as exercise 3's kernel does. `full` expects one arrival, and `empty` one from each "
         "consumer. Then `publish_barriers()`, and `__syncthreads()`.",
-        "The two loops are exercise 3's, with a frame for each step. The producer calls "
+        "The two loops are exercise 3's, with a frame for each step, but here every consumer arrives. The producer "
+        "calls `publish_barriers()` after each wait. It fills a stage with "
         "`copy_bulk(stages[slot], x + frame * pixels + first_pixel, full[slot])`, and then arrives.",
     ],
     slips=[
