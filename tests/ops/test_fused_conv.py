@@ -131,6 +131,12 @@ def test_moments_survive_a_large_mean(device):
     assert check(case, Target(device, "wgmma"), weight_gradient=False) is not None
 
 
+def test_the_input_is_added_before_the_copy_engine_fills_its_stage_again(device):
+    # One long row of whole vectors, so that a simulated block's later tiles arrive as bulk copies in used stages.
+    case = Case((1, 16, 6144), (16, 16, 1), after="add", adds_input=True)
+    check(case, Target(device, "wgmma"), weight_gradient=False)
+
+
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_the_producer_applies_a_prologue_that_many_taps_share(channels_last, device):
     # The rows are long enough for a tile's middle windows to be bulk copies.

@@ -121,6 +121,7 @@ struct WgmmaConv {
         return !MASKED || (in_rows && X::in_bounds(own[row].x, step.first_tap_x() + tap, shape.width));
       };
       pipeline.consume([&](const Stage& stage) {
+        if constexpr (Layer::ADDS_INPUT) add_input(product, stage, step, job.columns);
         if constexpr (Weights::IS_STEM) {
           add_stem(product, stage, in_bounds);
         } else {
@@ -130,7 +131,6 @@ struct WgmmaConv {
           }
           if constexpr (REMAINDER > 0) add_taps<REMAINDER>(product, stage, Tile::TAPS - REMAINDER, in_bounds);
         }
-        if constexpr (Layer::ADDS_INPUT) add_input(product, stage, step, job.columns);
       });
     }
   }

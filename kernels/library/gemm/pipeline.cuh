@@ -48,7 +48,8 @@ class Pipeline {
     advance();
   }
 
-  // Waits until the next stage is full, calls `use(stage)`, and frees it.
+  // Waits until the next stage is full, calls `use(stage)`, and frees it. `use` must end by waiting for a `wgmma`:
+  // the copy engine could overtake a load that came after the last one.
   template <class Use>
   __device__ void consume(Use use) {
     ring.full[slot].wait(lap);
