@@ -37,7 +37,7 @@ struct Barrier {
   }
 };
 
-// Makes freshly initialised barriers visible to the copy engine.
+// Makes freshly initialised barriers visible to the copy engine, and puts earlier loads and stores before its copies.
 __device__ inline void publish_barriers() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // Copies one or four floats. If `exists` is false it reads nothing and writes zeros.

@@ -27,6 +27,21 @@ def words(t: Threads, region: Region, offsets: Array, block: Array | int, thread
     return Access(t, pointer, 0, WORD.itemsize, 1, verb)
 
 
+def check_stores_fenced(access: Access, action: str, danger: str) -> None:
+    """Raises if an ordinary store to these words has had no proxy fence since. `danger` has a field for its place."""
+    t, stamps = access.t, access.storage.stamps
+    if stamps is None or (writes := access.gather(stamps)).min() >= PENDING:
+        return
+    unfenced = (writes < PENDING) & (time_of(writes) > t.happens_before.proxy_fenced[access.pointer.block])
+    for time in np.unique(time_of(writes[unfenced])).tolist():
+        site = t.launch.site_at[time]
+        if site and not site.op.name.startswith("cp.async"):
+            who, offset, _ = access.at(unfenced & (time_of(writes) == time))
+            headline = f"{t.place} has {action} {faults.element(access, offset)}, and {danger.format(site.place)}."
+            cause = "Only a fence.proxy.async puts ordinary stores first. It goes before the barrier."
+            raise t.error("race", headline, cause, who, site.place, "the store")
+
+
 class AsyncRead:
     """A read of shared memory that may go on until its thread waits for it."""
 
@@ -36,30 +51,13 @@ class AsyncRead:
         self._reader = "wgmma" if is_wgmma else "the copy engine"
         self.values, self.taints = access.load(WORD, kind="wgmma" if is_wgmma else "plain")
         self._started = t.happens_before.now
-        self._check_proxy_fence()
-
-    def _writes(self) -> Array:
-        assert self._access.storage.stamps is not None
-        return self._access.gather(self._access.storage.stamps)
-
-    def _check_proxy_fence(self) -> None:
-        access, writes = self._access, self._writes()
-        t = access.t
-        if writes.min() >= PENDING:
-            return
-        unfenced = (writes < PENDING) & (time_of(writes) > t.happens_before.proxy_fenced[access.pointer.block])
-        for time in np.unique(time_of(writes[unfenced])).tolist():
-            site = t.launch.site_at[time]
-            if site and not site.op.name.startswith("cp.async"):
-                who, offset, _ = access.at(unfenced & (time_of(writes) == time))
-                headline = f"{t.place} has {self._reader} read {faults.element(access, offset)}, "
-                headline += f"and it may not see what {site.place} stored there."
-                cause = "Ordinary stores reach it only after a fence.proxy.async, which goes before the barrier."
-                raise t.error("race", headline, cause, who, site.place, "the store")
+        check_stores_fenced(access, f"{self._reader} read", "it may not see what {} stored there")
 
     def finish(self, t: Threads) -> None:
         """Records the read as ending now, and raises if its bytes were written while it was in flight."""
-        access, writes = self._access, self._writes()
+        access = self._access
+        assert access.storage.stamps is not None
+        writes = access.gather(access.storage.stamps)
         mine = np.broadcast_to(t.mask.active, t.mask.shape)[access.pointer.block, access.pointer.thread]
         if not mine.any():
             return

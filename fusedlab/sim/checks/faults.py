@@ -152,6 +152,10 @@ def _between(
     return error
 
 
+def is_bulk_copy(site: Site | None) -> bool:
+    return site is not None and site.op.name.startswith("cp.async.bulk")
+
+
 def race(access: Footprint, racing: Array, stamps: Array, verb: str, their_verb: str) -> KernelError:
     t, launch = access.t, access.t.launch
     who, offset, index = access.at(racing)
@@ -177,6 +181,14 @@ def race(access: Footprint, racing: Array, stamps: Array, verb: str, their_verb:
         cause = "Wait for the operation's group before its shared memory is released or filled again."
         return t.error("race", headline, cause, who, site.place, "the product starts here")
 
+    note = f"{launch.describe(block, agent)} {their_verb} it"
+    is_refill = is_bulk_copy(t.site) and their_verb == "read" and access.region.space == "shared"
+    if is_refill and t.happens_before.ordered(stamp, access.pointer.signatures, were_reads=True).all():
+        headline = f"{t.place} has the copy engine fill {name}, and it may overtake the load at {site.place}."
+        cause = "A thread can go on before its load has returned. Put a fence.proxy.async just before the copy."
+        error = t.error("race", headline, cause, who, site.place, note, note=" starts the copy")
+        return _between(error, t, who, stamp, name, verb, their_verb)
+
     if block != who[0] + t.batch.first_block:
         other = _OTHER_BLOCK
     elif agent // WARP == who[1] // WARP and launch.warps > 1 and site.op is not t.op:
@@ -191,7 +203,6 @@ def race(access: Footprint, racing: Array, stamps: Array, verb: str, their_verb:
             f"one, and point the others into it. If they are meant to overlap: {cause}"
         )
     headline = f"{t.place} {verb} {name}, which {other} {their_verb} at {site.place}, and nothing orders the two."
-    note = f"{launch.describe(block, agent)} {their_verb} it"
     error = t.error("race", headline, cause, who, site.place, note, note=f" {verb} it")
     return _between(error, t, who, stamp, name, verb, their_verb)
 

@@ -15,7 +15,17 @@ from fusedlab.sim.checks.footprint import Footprint
 from fusedlab.sim.machine import undefined
 from fusedlab.sim.machine.frames import Site
 from fusedlab.sim.masks import Array, greatest
-from fusedlab.sim.memory.happens_before import BLOCK_SCOPED, PENDING, SIGNATURE, STRONG, TIME_SHIFT, block_of, time_of
+from fusedlab.sim.memory.happens_before import (
+    BLOCK_SCOPED,
+    FIRST_COPY_AGENT,
+    PENDING,
+    SIGNATURE,
+    STRONG,
+    TIME_SHIFT,
+    agent_of,
+    block_of,
+    time_of,
+)
 from fusedlab.sim.memory.shadow import Accessors, Record, Shadow
 
 Unchanged = Callable[[], Array] | None  # marks the cells that already hold a store's value
@@ -225,6 +235,27 @@ def _conflicts(access: Footprint, accessors: Accessors, stamp: int, were_reads: 
 
 def _unordered(
     access: Footprint, earlier: Array, stamp: int, were_reads: bool, signatures: Array | None = None
+) -> Array | None:
+    racing = _unsynchronised(access, earlier, stamp, were_reads, signatures)
+    if were_reads and stamp & PENDING and faults.is_bulk_copy(access.t.site):
+        overtaken = _unfinished_loads(access, earlier, access.pointer.signatures if signatures is None else signatures)
+        if overtaken.any():
+            return overtaken if racing is None else racing | overtaken
+    return racing
+
+
+def _unfinished_loads(access: Footprint, reads: Array, signatures: Array) -> Array:
+    """The async proxy's own reads are over once they have been waited for, and need no fence."""
+    unfinished: Array = (reads > _settled(access)) & (agent_of(reads) < FIRST_COPY_AGENT)
+    unfinished &= ~access.t.happens_before.are_finished_loads(reads, signatures)
+    for time in np.unique(time_of(reads[unfinished])).tolist():
+        if faults.is_bulk_copy(access.t.launch.site_at[time]):
+            unfinished &= time_of(reads) != time
+    return unfinished
+
+
+def _unsynchronised(
+    access: Footprint, earlier: Array, stamp: int, were_reads: bool, signatures: Array | None
 ) -> Array | None:
     happens_before = access.t.happens_before
     if signatures is None:

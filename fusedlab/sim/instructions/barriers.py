@@ -168,6 +168,8 @@ class NamedBarriers:
 
     def arrive(self, t: Threads, block: int, warp: int, number: int, warps: int, waits: bool) -> None:
         happens_before, arrivals = t.happens_before, self.arrivals[block, number]
+        if waits:
+            happens_before.finish_loads(block, warp)
         arrivals.append((warp, happens_before.release(block, warp), waits))
         self.blocked.add((block, warp))
         if not waits:

@@ -166,6 +166,7 @@ def _load(t: Threads, router: Router, barrier_offsets: Array) -> None:
         if not values.size:
             continue
         target = async_proxy.words(t, route.shared, route.shared_offsets, *who, "writes")
+        async_proxy.check_stores_fenced(target, "the copy engine fill", "the store at {} may land after the copy")
         taint = None
         if (offsets := route.inside(route.tensor_offsets)).size:
             source = async_proxy.words(t, route.tensor, offsets, *who, "reads")

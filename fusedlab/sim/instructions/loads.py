@@ -95,11 +95,11 @@ def fence(op: Op) -> Step:
 
 @instruction("fence.proxy", "fence.mbarrier_init")
 def proxy_fence(op: Op) -> Step:
-    """Makes earlier stores visible to the async proxy, through which TMA and wgmma reach memory."""
+    """Puts earlier loads and stores before the accesses of the async proxy, through which TMA and wgmma go."""
     op.has(*op.modifiers)
 
     def step(t: Threads) -> None:
         if "async" in op.modifiers:
-            t.happens_before.proxy_fenced[t.mask.blocks] = t.happens_before.now
+            t.happens_before.fence_proxy(t.mask)
 
     return step

@@ -21,10 +21,10 @@ FIRST_COPY_AGENT, COPY_AGENTS = 1024, 64
 MAX_WARPS, WARPS_PER_GROUP = FIRST_COPY_AGENT // WARP, 4
 MAX_WARPGROUPS = MAX_WARPS // WARPS_PER_GROUP
 FIRST_WGMMA_AGENT = FIRST_COPY_AGENT + COPY_AGENTS
-# A vector clock has a time for each warp, each copy agent and each wgmma agent, and then for each warpgroup's loads.
+# A vector clock has a time for each warp, each copy agent and each wgmma agent, and then for each warp's loads.
 FIRST_WGMMA_COLUMN = MAX_WARPS + COPY_AGENTS
 FIRST_LOADS_COLUMN = FIRST_WGMMA_COLUMN + MAX_WARPGROUPS
-CLOCK_SIZE = FIRST_LOADS_COLUMN + MAX_WARPGROUPS
+CLOCK_SIZE = FIRST_LOADS_COLUMN + MAX_WARPS
 
 
 def time_of(stamp: Array) -> Array:
@@ -59,7 +59,7 @@ class HappensBefore:
         self._observed = np.zeros((blocks, warps), np.int64)  # the time of each warp's last strong read
         self._acquired_from = [0] * blocks  # a bit for each block whose release has reached this one, through any flags
         self._has_run_wgmma = False
-        self.proxy_fenced = np.zeros(blocks, np.int64)  # see `async_proxy.AsyncRead`
+        self.proxy_fenced = np.zeros(blocks, np.int64)  # see `async_proxy.check_stores_fenced`
 
     @property
     def known(self) -> Array:
@@ -111,7 +111,9 @@ class HappensBefore:
         blocks, warps = np.nonzero(mask.words)
         groups, self._has_run_wgmma = warps // WARPS_PER_GROUP, True
         self.known[blocks, warps, FIRST_WGMMA_COLUMN + groups] = self.now
-        self.known[blocks, warps, FIRST_LOADS_COLUMN + groups] = issued
+        for member in range(WARPS_PER_GROUP):
+            loads = blocks, warps, FIRST_LOADS_COLUMN + groups * WARPS_PER_GROUP + member
+            self.known[loads] = np.maximum(self.known[loads], issued)
 
     def _seen_by(self, mask: Mask) -> Array:
         """For each block, the time up to which some active warp is sure to see each warp's accesses."""
@@ -124,6 +126,29 @@ class HappensBefore:
     def fence(self, mask: Mask, whole_gpu: bool) -> None:
         scopes = self._fenced[: 1 + whole_gpu]
         np.maximum(scopes, self._seen_by(mask), out=scopes)
+
+    def fence_proxy(self, mask: Mask) -> None:
+        self.proxy_fenced[mask.blocks] = self.now
+        self.finish_loads(*np.nonzero(mask.words))
+
+    def finish_loads(self, blocks: Array | int, warps: Array | int) -> None:
+        """Each of these warps waits for its own loads, and for the others' that are ordered before it."""
+        clocks = self.known[blocks, warps]
+        finished = np.maximum(clocks[..., FIRST_LOADS_COLUMN:], clocks[..., :MAX_WARPS])
+        self.known[blocks, warps, FIRST_LOADS_COLUMN:] = finished
+        self.known[blocks, warps, FIRST_LOADS_COLUMN + warps] = self.now
+
+    def are_finished_loads(self, reads: Array, signature: Array) -> Array:
+        """Whether each read of shared memory is sure to have its value, when the matching thread starts a bulk copy.
+
+        An mbarrier orders a load before other threads' stores, but the copy engine can overtake it. It cannot after a
+        fence, a `bar.sync`, or the wait for a later wgmma.
+        """
+        block, warp = block_of(signature) - self._first_block, agent_of(signature) // WARP
+        their_warp = agent_of(reads) // WARP % len(self._warps)
+        finished = np.maximum(self._block_synced[block], self._fenced[0][block, their_warp])
+        finished = np.maximum(finished, self.known[block, warp, FIRST_LOADS_COLUMN + their_warp])
+        return np.asarray(finished >= time_of(reads))
 
     def has_fenced(self, mask: Mask) -> bool:
         return bool(self._fenced[0][mask.blocks].any())
@@ -190,7 +215,7 @@ class HappensBefore:
             column = np.where(is_copy, their_agent - FIRST_COPY_AGENT + MAX_WARPS, their_warp)
             in_block |= (self._known[block, warp, column] >= time) & (is_copy | (earlier < PENDING))
             if were_reads and self._has_run_wgmma:
-                loads = FIRST_LOADS_COLUMN + their_warp % MAX_WARPS // WARPS_PER_GROUP
+                loads = FIRST_LOADS_COLUMN + their_warp % MAX_WARPS
                 in_block |= (self._known[block, warp, loads] >= time) & ~is_copy
         same_block = their_block == block + self._first_block
         if not self._observed.any():

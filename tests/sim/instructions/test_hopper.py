@@ -106,6 +106,7 @@ __global__ void k(const float* x, float* y, int steps) {
     const int slot = step % 2, lap = step / 2 % 2;
     if (threadIdx.x == 64) {
       wait(&empty[slot], lap ^ 1);
+      ptx("fence.proxy.async;");
       expect(&full[slot], 256);
       copy(ring[slot], x + 64 * step, 256, &full[slot]);
     } else if (threadIdx.x < 64) {

@@ -176,7 +176,8 @@ FRAME_SUMS = Exercise(
         Slip("Every step copies the first frame.", like=lambda x: len(x) * x[0]),
         Slip(
             "A stage was read before it landed, or filled while it was read. Consumers wait for this lap's parity, "
-            "and the producer for the last lap's. Call `__syncwarp()` before one lane arrives for its warp.",
+            "and the producer for the last lap's, with `publish_barriers()` between that wait and the copy. Call "
+            "`__syncwarp()` before one lane arrives for its warp.",
             kind="race",
         ),
         Slip("Set the barriers up before `__syncthreads()`, and wait on `full` before reading.", kind="uninitialized"),

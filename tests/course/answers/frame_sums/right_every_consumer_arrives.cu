@@ -20,6 +20,7 @@ __global__ void k(const float* x, float* y, int frames, int pixels) {
       full[f % 3].wait(f / 3 % 2);
       const float4 v = stages[f % 3][threadIdx.x - 32];
       sum = {sum.x + v.x, sum.y + v.y, sum.z + v.z, sum.w + v.w};
+      publish_barriers();
       empty[f % 3].arrive();
     }
     ((float4*)y)[blockIdx.x * 64 + threadIdx.x - 32] = sum;

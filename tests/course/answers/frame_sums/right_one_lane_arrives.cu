@@ -33,6 +33,7 @@ __global__ void sum_through_ring(const float* x, float* y, int frames, int pixel
       const int slot = frame % STAGES;
       const int last_lap = frame / STAGES - 1;
       if (last_lap >= 0) empty[slot].wait(last_lap % 2);
+      publish_barriers();
       copy_bulk(stages[slot], x + frame * pixels + first_pixel, full[slot]);
       full[slot].arrive();
     }
