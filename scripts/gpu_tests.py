@@ -36,7 +36,8 @@ SANITIZED = {
     ],
     "lessons": ["tests/course/test_solutions_on_a_gpu.py"],
 }
-SMALL = ["-m", "gpu", "-k", "not large and not bit_for_bit and not more_elements"]  # racecheck takes minutes on those
+# racecheck takes minutes on big tensors. The tests of a large mean have none.
+SMALL = ["-m", "gpu", "-k", "(not large or large_mean) and not bit_for_bit and not more_elements"]
 SHARDS = max(1, CORES // len(TOOLS))
 
 Wave = dict[str, list[str]]  # commands that run side by side, by name
