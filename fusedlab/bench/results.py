@@ -48,6 +48,8 @@ class Row:
             return "fell back to PyTorch"
         if not self.errors[OURS] <= 2 * max(self.errors[self.best_peer], _ROUNDING):
             return LESS_EXACT
+        if 2 * self.errors[self.best_peer] >= 1:  # the error of a result that is all zeros
+            return "the peer is too inexact to judge by"
         return None
 
 

@@ -74,11 +74,16 @@ def test_the_recorded_run_is_of_todays_workloads(path, workloads):
     assert recorded == [(each.id, each.work, each.target, each.floor) for each in workloads]
 
 
-@pytest.mark.parametrize("path", [results.RECORDED, RECORDED_NETWORKS])
-def test_every_recorded_row_would_be_void_with_zeros_for_results(path):
+@pytest.mark.parametrize("peers_error", [1e-4, 0.49, 0.5, 3.0, math.inf])
+def test_zeros_for_results_never_count(peers_error):
     """A network can swell its peers' rounding until twice that excuses anything."""
-    for row in results.load(path).rows:
-        assert replace(row, errors=row.errors | {results.OURS: 1.0}).objection == results.LESS_EXACT, row.id
+    row = results.load().rows[0]
+    assert replace(row, errors=dict.fromkeys(row.errors, peers_error) | {results.OURS: 1.0}).objection
+
+
+@pytest.mark.parametrize("path", [results.RECORDED, RECORDED_NETWORKS])
+def test_every_recorded_row_counts(path):
+    assert [row.id for row in results.load(path).rows if row.objection] == []
 
 
 def test_the_docs_show_the_recorded_run():
